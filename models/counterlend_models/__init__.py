@@ -1,0 +1,1 @@
+"""The statistics behind Counterlend: arrays in, frozen results out, no I/O."""

@@ -1,0 +1,50 @@
+"""Array types, and the column form in which applicants travel."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+FloatArray: TypeAlias = NDArray[np.float64]
+BoolArray: TypeAlias = NDArray[np.bool_]
+IntArray: TypeAlias = NDArray[np.int64]
+Matrix: TypeAlias = NDArray[np.float32]
+
+# One array per feature. Numbers and booleans (0 or 1) are float64 with NaN for missing;
+# categories are objects: text from `normalise_level`, or None.
+Columns: TypeAlias = Mapping[str, NDArray[Any]]
+
+# Trees compare in single precision, so this is the largest value that a model can take.
+LARGEST = float(np.finfo(np.float32).max)
+
+
+def normalise_level(text: str) -> str | None:
+    """Give `RENT` and ` rent` one spelling. Blank text is missing."""
+    return " ".join(text.split()).casefold() or None
+
+
+def row_count(columns: Columns) -> int:
+    return len(next(iter(columns.values())))
+
+
+def take_rows(columns: Columns, rows: BoolArray | IntArray | slice) -> dict[str, NDArray[Any]]:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def is_missing(column: NDArray[Any]) -> BoolArray:
+    missing: BoolArray = (
+        np.equal(column, np.array(None)) if column.dtype == object else np.isnan(column)
+    )
+    return missing
+
+
+def expit(log_odds: FloatArray) -> FloatArray:
+    """The logistic function, here so that serving need not import SciPy."""
+    probability: FloatArray = np.exp(-np.logaddexp(0.0, -log_odds))
+    return probability
+
+
+def logit(probability: FloatArray) -> FloatArray:
+    log_odds: FloatArray = np.log(probability) - np.log1p(-probability)
+    return log_odds

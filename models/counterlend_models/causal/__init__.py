@@ -1,0 +1,1 @@
+"""What would happen to the PD if a feature were changed."""

@@ -1,0 +1,1 @@
+"""The random holdout: its draws, and what they tell the lender."""

@@ -1,0 +1,1 @@
+"""Models of the probability of default."""

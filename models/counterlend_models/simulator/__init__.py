@@ -1,0 +1,1 @@
+"""A simulated auto lender, whose true PDs and effects are known."""
