@@ -1,0 +1,1 @@
+"""Counterlend: real-time credit decisions with a random holdout."""

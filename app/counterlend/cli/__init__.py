@@ -1,0 +1,1 @@
+"""The `counterlend` command. Modules import what they need inside each command, to start fast."""

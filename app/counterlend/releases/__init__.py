@@ -1,0 +1,1 @@
+"""What is live for each product: a model version and a policy version."""

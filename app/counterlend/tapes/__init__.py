@@ -1,0 +1,1 @@
+"""Loan tapes, as people really save them."""

@@ -1,0 +1,1 @@
+"""From a loan tape to a registered model."""
