@@ -1,0 +1,173 @@
+"""From loan events to each loan's status, and each monthly vintage's maturity."""
+
+import datetime as dt
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray
+from counterlend_models.tape_settings import Outcome
+
+DateArray: TypeAlias = NDArray[np.datetime64]
+Event: TypeAlias = Literal["funded", "not_taken_up", "current", "delinquent", "defaulted", "repaid"]
+EVENTS: tuple[Event, ...] = (
+    "funded",
+    "not_taken_up",
+    "current",
+    "delinquent",
+    "defaulted",
+    "repaid",
+)
+FUNDED, NOT_TAKEN_UP, CURRENT, DELINQUENT, DEFAULTED, REPAID = range(6)
+
+# OPEN is funded, with no report yet that settles it either way.
+STATUSES = ("no_report", "not_taken_up", "open", "good", "bad")
+NO_REPORT, UNTAKEN, OPEN, GOOD, BAD = range(5)
+
+# From a lender who reports only endings, silence may be a running loan. More of it than this
+# share of a vintage's approvals keeps the vintage from maturing early, on its defaults alone.
+_MAX_SILENT_SHARE = 0.1
+_NEVER = np.iinfo(np.int64).max
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LoanEvents:
+    """In any order, repeats and all. Leave out events that a correction has superseded."""
+
+    loan: IntArray  # the application's row
+    kind: IntArray  # an index into EVENTS
+    occurred_on: DateArray
+    days_past_due: FloatArray  # read on `delinquent` events only
+    amount: FloatArray  # read on `funded` events only; NaN where not given
+
+
+@dataclass(frozen=True, slots=True)
+class Vintage:
+    month: str
+    applications: int
+    funded: int
+    mature: bool
+    due_on: dt.date  # when the horizon has passed for the month's last day
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Labels:
+    """One entry per application, as known on `as_of`."""
+
+    as_of: dt.date
+    status: IntArray  # an index into STATUSES
+    matured: BoolArray  # whether the row may enter an estimate, whatever its status
+    funded_amount: FloatArray  # NaN where none was reported
+    vintages: tuple[Vintage, ...]
+
+    @property
+    def funded(self) -> BoolArray:
+        return self.status >= OPEN
+
+    @property
+    def known(self) -> BoolArray:
+        """Matured, and either good or bad."""
+        return self.matured & (self.status >= GOOD)
+
+    @property
+    def defaulted(self) -> BoolArray:
+        defaulted: BoolArray = self.status == BAD
+        return defaulted
+
+    @property
+    def next_due_on(self) -> dt.date | None:
+        """When the earliest vintage that is not yet mature will be."""
+        return next((vintage.due_on for vintage in self.vintages if not vintage.mature), None)
+
+
+def add_months(dates: DateArray, months: int | IntArray) -> DateArray:
+    """The same day of a later month, or that month's last day where it is shorter."""
+    month = dates.astype("M8[M]")
+    later = month + np.asarray(months).astype("m8[M]")
+    same_day = later.astype("M8[D]") + (dates.astype("M8[D]") - month.astype("M8[D]"))
+    moved: DateArray = np.minimum(same_day, (later + 1).astype("M8[D]") - 1)
+    return moved
+
+
+def label_loans(
+    *,
+    decided_on: DateArray,
+    approved: BoolArray,
+    events: LoanEvents,
+    as_of: dt.date,
+    outcome: Outcome,
+) -> Labels:
+    """Label each application from the events that had occurred by `as_of`.
+
+    The horizon runs from funding, or from the decision where no funding was reported. Bad is a
+    default on or before its last day. Good is repaid, or any report from that day on that shows
+    no such default. `approved` is the final decision.
+    """
+    count, today = len(decided_on), np.datetime64(as_of, "D").astype(np.int64)
+    day, kind = _days(events.occurred_on), events.kind
+    occurred = day <= today
+
+    def first(among: BoolArray, days: IntArray = day) -> IntArray:
+        earliest, rows = np.full(count, _NEVER), np.flatnonzero(among & occurred)
+        np.minimum.at(earliest, events.loan[rows], days[rows])
+        return earliest
+
+    def last(among: BoolArray) -> IntArray:
+        return -first(among, -day)
+
+    # A loan 150 days late today was already 90 days late 60 days ago.
+    excess = np.where(kind == DELINQUENT, events.days_past_due - outcome.default_days_past_due, -1)
+    defaulted_on = first(
+        (kind == DEFAULTED) | (excess >= 0), day - np.fmax(excess, 0).astype(np.int64)
+    )
+    funded_on, reported_on = first(kind == FUNDED), last(kind >= CURRENT)
+    lapsed_on, repaid = last(kind == NOT_TAKEN_UP), first(kind == REPAID) < _NEVER
+    announced = funded_on < _NEVER
+    # A report on the loan proves that it was funded. Otherwise the later of the two events holds.
+    funded = (reported_on > -_NEVER) | (announced & (last(kind == FUNDED) >= lapsed_on))
+    start = np.where(announced, funded_on, _days(decided_on)).astype("M8[D]")
+    horizon = _days(add_months(start, outcome.horizon_months))
+
+    status = np.select(
+        [defaulted_on <= horizon, repaid | (reported_on >= horizon), funded, lapsed_on > -_NEVER],
+        [BAD, GOOD, OPEN, UNTAKEN],
+        NO_REPORT,
+    )
+    months, vintage = np.unique(decided_on.astype("M8[M]").astype(np.int64), return_inverse=True)
+
+    def tally(rows: BoolArray) -> IntArray:
+        return np.bincount(vintage[rows], minlength=len(months))
+
+    running = funded & ~repaid & (defaulted_on == _NEVER)
+    few_silent = tally(approved & (status == NO_REPORT)) <= _MAX_SILENT_SHARE * tally(approved)
+    loans = tally(funded)
+    ended = (loans > 0) & (tally(running) == 0) & (few_silent | (tally(funded & ~announced) == 0))
+    due_on = (months + outcome.horizon_months + 1).astype("M8[M]").astype("M8[D]") - 1
+    mature = ended | (_days(due_on) <= today)
+    # A loan funded late waits for its own horizon, or it could count only by defaulting.
+    waiting = funded & (horizon > today) & ~ended[vintage]
+    summary = months.astype("M8[M]").astype(str), np.bincount(vintage), loans, mature, due_on
+    return Labels(
+        as_of=as_of,
+        status=status,
+        matured=mature[vintage] & ~waiting,
+        funded_amount=_funded_amounts(events, (kind == FUNDED) & occurred, count),
+        vintages=tuple(map(Vintage, *(column.tolist() for column in summary))),
+    )
+
+
+def _days(dates: DateArray) -> IntArray:
+    return dates.astype("M8[D]", copy=False).view(np.int64)
+
+
+def _funded_amounts(events: LoanEvents, fundings: BoolArray, count: int) -> FloatArray:
+    """The latest amount reported, and the largest of those on one day, so order cannot matter."""
+    rows = np.flatnonzero(fundings & ~np.isnan(events.amount))
+    loan, day = events.loan[rows], _days(events.occurred_on[rows])
+    latest, amount = np.full(count, -_NEVER), np.full(count, np.nan)
+    np.maximum.at(latest, loan, day)
+    newest = day == latest[loan]
+    np.fmax.at(amount, loan[newest], events.amount[rows[newest]])
+    return amount
