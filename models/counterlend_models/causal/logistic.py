@@ -1,0 +1,88 @@
+"""Small logistic regressions, with the offsets and influence values that scikit-learn lacks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from counterlend_models.arrays import FloatArray
+
+# A normal prior of 10 log-odds per standard deviation: it matters only where a column separates
+# the outcomes, or repeats another.
+WEAK_PENALTY = 0.01
+_MAX_STEPS = 60
+_TOLERANCE = 1e-4  # in log-likelihood
+
+
+@dataclass(frozen=True, slots=True)
+class Logistic:
+    coefficients: FloatArray
+    log_odds: FloatArray
+    pd: FloatArray
+    hessian: FloatArray
+
+
+def log_losses(outcome: FloatArray, log_odds: FloatArray) -> FloatArray:
+    losses: FloatArray = np.log1p(np.exp(-np.abs(log_odds))) + np.maximum(log_odds, 0)
+    return losses - outcome * log_odds
+
+
+def standardise(columns: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Columns with mean 0 and variance 1, and what each was divided by."""
+    spread = columns.std(axis=0)
+    spread[spread <= 1e-12 * np.abs(columns).max(axis=0, initial=0)] = 1.0
+    return (columns - columns.mean(axis=0)) / spread, spread
+
+
+def with_intercept(*blocks: FloatArray) -> FloatArray:
+    return np.column_stack([np.ones(len(blocks[0])), *blocks])
+
+
+def fit_logistic(
+    design: FloatArray,
+    outcome: FloatArray,
+    weights: FloatArray,
+    *,
+    offset: FloatArray | float = 0.0,
+    penalty: float = WEAK_PENALTY,
+    start: FloatArray | None = None,
+) -> Logistic:
+    """Newton's method with step halving. The first column is the intercept."""
+    ridge = _ridge(design, penalty)
+    beta = np.zeros(design.shape[1])
+    if start is not None:
+        beta[: len(start)] = start
+
+    def evaluate(beta: FloatArray) -> tuple[FloatArray, float]:
+        log_odds = design @ beta + offset
+        return log_odds, float(weights @ log_losses(outcome, log_odds) + ridge @ beta**2 / 2)
+
+    log_odds, loss = evaluate(beta)
+    for _ in range(_MAX_STEPS):
+        pd = expit(log_odds)
+        hessian = _gram(design, weights * pd * (1 - pd)) + np.diag(ridge)
+        score = design.T @ (weights * (outcome - pd)) - ridge * beta
+        step = np.linalg.solve(hessian, score)
+        if step @ score < _TOLERANCE:
+            break
+        while (trial := evaluate(beta + step))[1] > loss + _TOLERANCE:
+            step /= 2
+        beta, (log_odds, loss) = beta + step, trial
+    return Logistic(beta, log_odds, expit(log_odds), hessian)
+
+
+def fit_linear(
+    design: FloatArray, targets: FloatArray, weights: FloatArray, *, penalty: float = WEAK_PENALTY
+) -> FloatArray:
+    """Weighted ridge coefficients, for one target or a column of each."""
+    gram = _gram(design, weights) + np.diag(_ridge(design, penalty))
+    return np.linalg.solve(gram, design.T @ (targets.T * weights).T).astype(np.float64)
+
+
+def _ridge(design: FloatArray, penalty: float) -> FloatArray:
+    return np.array([WEAK_PENALTY] + [penalty] * (design.shape[1] - 1))
+
+
+def _gram(design: FloatArray, weights: FloatArray) -> FloatArray:
+    rooted = design * np.sqrt(weights)[:, None]
+    return rooted.T @ rooted
