@@ -84,6 +84,58 @@ def parse_expression(source: str, kinds: Mapping[str, Kind]) -> Expression:
     return Expression(term.kind, frozenset(compiler.inputs), term.run)
 
 
+def parse_condition(
+    source: str, known: Mapping[str, Kind] | None = None
+) -> tuple[Expression, dict[str, Kind]]:
+    """Parse a condition on a tape's columns, and give the kind of each name that it reads.
+
+    A tape declares no types, so a name that is not `known` takes the kind that its use implies.
+    """
+    kinds = _implied_kinds(_syntax_tree(source), names_in(source) - _TRUTHS.keys(), known or {})
+    condition = parse_expression(source, kinds)
+    if condition.kind != "boolean":
+        raise ExpressionError(f"{source!r} must be a condition, such as x > 0.")
+    return condition, kinds
+
+
+def _implied_kinds(tree: ast.expr, names: set[str], known: Mapping[str, Kind]) -> dict[str, Kind]:
+    def kind_of(node: ast.AST) -> Kind | None:
+        match node:
+            case ast.Constant(value=str()):
+                return "category"
+            case ast.Constant(value=bool()) | ast.Name(id="true" | "false"):
+                return "boolean"
+            case ast.Name(id=name):
+                return known.get(name)
+            case ast.List(elts=[first, *_]) | ast.Tuple(elts=[first, *_]):
+                return kind_of(first)
+        return None
+
+    uses: dict[ast.AST, Kind] = {tree: "boolean"}
+    only_tested: set[ast.AST] = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.BoolOp(values=operands):
+                uses |= dict.fromkeys(operands, "boolean")
+            case ast.UnaryOp(op=ast.Not(), operand=test) | ast.IfExp(test=test):
+                uses[test] = "boolean"
+            case ast.Compare(left=left, ops=[op], comparators=[right]) if (
+                type(op) not in _ORDERINGS
+            ):
+                uses |= dict.fromkeys((left, right), kind_of(left) or kind_of(right) or "number")
+            case ast.Call(func=ast.Name(id="missing"), args=arguments):
+                only_tested.update(arguments)
+            case ast.Call(func=ast.Name(id="coalesce"), args=arguments) if node in uses:
+                uses |= dict.fromkeys(arguments, uses[node])
+    # Any cell can be read as a category, which is all that missing(x) needs.
+    kinds: dict[str, Kind] = dict.fromkeys(sorted(names), "category")
+    for node in ast.walk(tree):
+        is_read = isinstance(node, ast.Name) and node.id in names and node not in only_tested
+        if is_read and isinstance(node, ast.Name) and kinds[node.id] != "boolean":
+            kinds[node.id] = uses.get(node, "number")
+    return {name: known.get(name, kind) for name, kind in kinds.items()}
+
+
 def names_in(source: str) -> set[str]:
     """The names that `source` reads, found without knowing their kinds."""
     nodes = list(ast.walk(_syntax_tree(source)))

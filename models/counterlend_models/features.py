@@ -1,13 +1,15 @@
 """What a product knows about an applicant: supplied features, and formulas of them."""
 
 import graphlib
+import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, StrictBool, StrictFloat, model_validator
 
-from counterlend_models.arrays import Columns
+from counterlend_models.arrays import Columns, normalise_level
 from counterlend_models.documents import Document
 from counterlend_models.errors import ExpressionError
 from counterlend_models.expressions import Expression, Kind, names_in, parse_expression
@@ -16,6 +18,7 @@ from counterlend_models.expressions import Expression, Kind, names_in, parse_exp
 PRINTABLE = r"^[^\x00-\x1f\x7f]*$"
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=PRINTABLE)]
 Sentence = Annotated[str, Field(min_length=1, max_length=500, pattern=PRINTABLE)]
+_NUMERAL = re.compile(r"-?\d+(\.\d+)?(e[+-]\d+)?")
 
 
 class Feature(Document):
@@ -27,6 +30,12 @@ class Feature(Document):
     monotone: Literal["increasing", "decreasing"] | None = None
     reason: Sentence | None = None
     model: StrictBool = True
+    # Codes that stand for "unknown", such as 999. They are missing, in training and in serving.
+    sentinels: list[StrictFloat | Name] = Field(default=[], max_length=100)
+    # Lets a protected attribute or a near-perfect predictor into the model.
+    intended: StrictBool = False
+    # The tape's name for this feature, where it differs.
+    column: Name | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -38,7 +47,24 @@ class Feature(Document):
             raise ValueError("min is above max.")
         if self.type == "category" and self.monotone:
             raise ValueError("A category has no order, so it cannot be monotone.")
+        if self.formula is not None and (self.sentinels or self.column):
+            raise ValueError(
+                "A formula is not read from the tape: it takes no sentinels or column."
+            )
+        if self.sentinels and not self.optional:
+            raise ValueError("A sentinel is a missing value, so add optional = true.")
         return self
+
+    @property
+    def sentinel_texts(self) -> list[str]:
+        return [code if isinstance(code, str) else f"{code:.15g}" for code in self.sentinels]
+
+    def without_sentinels(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.type == "category":
+            levels = [normalise_level(text) for text in self.sentinel_texts]
+            return np.where(np.isin(values, np.array(levels, dtype=object)), np.array(None), values)
+        codes = [float(text) for text in self.sentinel_texts if _NUMERAL.fullmatch(text)]
+        return np.where(np.isin(values, codes), np.nan, values)
 
 
 class FeatureSet:
@@ -51,6 +77,7 @@ class FeatureSet:
         self.kinds: dict[str, Kind] = {
             name: spec.type or "number" for name, spec in features.items()
         }
+        self._coded = {name: spec for name, spec in features.items() if spec.sentinels}
         self.formulas: dict[str, Expression] = {}
         # A formula may use a later one as a condition, so order is settled before kinds are.
         for name in self._formula_order():
@@ -76,8 +103,10 @@ class FeatureSet:
             ) from None
 
     def derive(self, columns: Columns) -> dict[str, NDArray[Any]]:
-        """Add every formula whose inputs are present, replacing any value that it had."""
+        """Blank the sentinels, then compute every formula whose inputs are present, afresh."""
         derived = dict(columns)
+        for name in self._coded.keys() & derived.keys():
+            derived[name] = self._coded[name].without_sentinels(derived[name])
         for name, formula in self.formulas.items():
             if formula.inputs <= derived.keys():
                 derived[name] = formula.evaluate(derived)

@@ -1,13 +1,17 @@
 """Read a product's TOML file."""
 
+import re
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from counterlend.errors import InvalidInputError
 from counterlend.tapes.text import decode
-from counterlend_models.product import Product
+from counterlend_models.product import Product, ProductName
+from counterlend_models.tape_settings import TapeSettings
 
 MAX_BYTES = 5_000_000
 
@@ -18,13 +22,51 @@ def read_product_file(path: Path) -> Product:
     if len(content) > MAX_BYTES:
         raise InvalidInputError(f"{path} is over {MAX_BYTES:,} bytes, so it is no product file.")
     try:
-        return Product.model_validate(tomllib.loads("\n".join(decode(content).splitlines())))
+        text = decode(content)
+    except InvalidInputError as error:
+        raise InvalidInputError(f"Cannot read {path}. {error}") from None
+    return parse_product(text, str(path))
+
+
+def parse_product(text: str, source: str) -> Product:
+    try:
+        return Product.model_validate(tomllib.loads(re.sub(r"\r\n?", "\n", text)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InvalidInputError(f"{path} is not valid TOML: {error}.") from None
+        raise InvalidInputError(f"{source} is not valid TOML: {error}.") from None
     except ValidationError as error:
-        faults = [
-            ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"])))
-            for fault in error.errors(include_input=False)
-        ]
-        listed = "\n  ".join(faults).replace("Value error, ", "")
-        raise InvalidInputError(f"{path} is not a valid product file:\n  {listed}") from None
+        raise _refusal(f"{source} is not a valid product file", error) from None
+
+
+def parse_tape_settings(pairs: Iterable[str]) -> TapeSettings:
+    """The `[tape]` table from a command line's `KEY=VALUE` options. `keep` may be repeated."""
+    table: dict[str, Any] = {}
+    for pair in pairs:
+        key, _, value = pair.partition("=")
+        key = key.strip().replace("-", "_")
+        if key == "keep":
+            table.setdefault(key, []).append(value)
+        else:
+            table[key] = value.strip("\"'").replace("\\t", "\t")
+    try:
+        return TapeSettings.model_validate(table, strict=False)
+    except ValidationError as error:
+        raise _refusal("--tape takes KEY=VALUE, as under [tape]", error) from None
+
+
+def check_product_name(name: str) -> None:
+    try:
+        TypeAdapter(ProductName).validate_python(name)
+    except ValidationError:
+        raise InvalidInputError(
+            "A product's name has up to 64 letters, digits, dashes, underscores and points, and "
+            "starts with a letter or a digit."
+        ) from None
+
+
+def _refusal(headline: str, error: ValidationError) -> InvalidInputError:
+    faults = [
+        ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"])))
+        for fault in error.errors(include_input=False)
+    ]
+    listed = "\n  ".join(faults).replace("Value error, ", "")
+    return InvalidInputError(f"{headline}:\n  {listed}")

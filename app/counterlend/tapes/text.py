@@ -2,6 +2,28 @@
 
 import charset_normalizer
 
+from counterlend.errors import InvalidInputError
+
+# Unicode, and what Windows and Excel save. Left to choose among a hundred, the library takes
+# a few accented letters for some rare code page.
+_USUAL = [
+    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1251", "cp932", "gb18030", "cp949"),
+]
+
+
+def encoding_of(content: bytes, stated: str | None = None) -> str:
+    """The codec that reads `content`. A byte-order mark may be left at the start of the text."""
+    match = charset_normalizer.from_bytes(
+        content, cp_isolation=[stated] if stated else _USUAL, threshold=1.0 if stated else 0.2
+    ).best()
+    if match is None:
+        raise InvalidInputError(
+            f"The file is not text in {stated or 'a usual encoding'}. Save it as UTF-8 or, for a "
+            "tape, set encoding under [tape]."
+        )
+    return match.encoding
+
 
 def decode(content: bytes) -> str:
-    return str(charset_normalizer.from_bytes(content).best())
+    return content.decode(encoding_of(content)).removeprefix("\ufeff")
