@@ -18,7 +18,12 @@ from scipy.stats import rankdata
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, expit, take_rows
 from counterlend_models.causal import shapes
 from counterlend_models.causal.learners import Controls, Target, assign_folds, cross_fit
-from counterlend_models.causal.logistic import fit_logistic, standardise, with_intercept
+from counterlend_models.causal.logistic import (
+    fit_logistic,
+    side_by_side,
+    standardise,
+    with_intercept,
+)
 from counterlend_models.causal.overlap import measurable_rows, survey_support
 from counterlend_models.causal.shapes import Sample, Shape
 from counterlend_models.causal.support import Support
@@ -84,7 +89,8 @@ def estimate_effect(
         used = used & ~np.isin(columns[treatment], determined)
 
     values = sample.columns[treatment]
-    curves = [Curve(kind="level", level=level) for level in levels[1:]] or [Curve(kind="line")]
+    curves = [Curve(kind="level", level=level) for level in levels[1:]]
+    curves = curves or ([Curve(kind="line")] if constant else shapes.first_curves(values))
     expected = _flexible(axes, usual)
     shape = shapes.choose_shape(
         sample,
@@ -132,7 +138,7 @@ def _solve(
     h = by_term({curve: target.expected(guessed[curve]) for curve, target in targets.items()})
     modifiers = [term.modifier.of(columns) for term in terms if term.modifier]
 
-    scaled, spreads = standardise(np.column_stack([r, h, expected, *modifiers, phi]))
+    scaled, spreads = standardise(side_by_side(r, h, expected, *modifiers, phi))
     design = with_intercept(scaled)
     fit = fit_logistic(design, sample.outcome, sample.weights)
     own = slice(-len(terms), None)
@@ -189,7 +195,7 @@ def _leading(known: Controls, names: list[str], guides: FloatArray) -> list[str]
     """On a wide tape, the controls that say most about default."""
     if len(names) <= shapes.MAX_MODIFYING:
         return names
-    data = known.for_trees(slice(None))
+    data = known.binned
     data.set_label(guides[:, 0])
     trees = xgboost.train({"max_depth": 4, "max_bin": 64}, data, 30)
     gains: dict[str, Any] = trees.get_score(importance_type="total_gain")

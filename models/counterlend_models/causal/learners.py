@@ -5,25 +5,30 @@ alone shrink smooth trends towards zero, and what they leave of a confounder bia
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import xgboost
 from econml._ortho_learner import _crossfit
 from scipy.special import expit
 
-from counterlend_models.arrays import Columns, FloatArray, IntArray, Matrix
+from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray, Matrix
 from counterlend_models.causal.logistic import fit_linear, fit_logistic, standardise, with_intercept
 from counterlend_models.encoding import Encoder
 
 FOLDS = 4
-_TREES = {"max_depth": 3, "eta": 0.25, "max_bin": 64, "lambda": 20.0, "min_child_weight": 3.0}
-_MAX_TREES = 300
-_PATIENCE = 8
+_TREES = {"max_depth": 3, "eta": 0.3, "max_bin": 64, "lambda": 20.0, "min_child_weight": 3.0}
+_MAX_TREES = 150
+_PATIENCE = 6
+_WORTH_MORE_TREES = 0.0007  # the share of the loss that so many more must remove
 _SET_ASIDE = 6  # one row in this many decides when to stop
 _MAX_LINEAR = 150
 _ROWS_TO_SURVEY = 20_000
+
+# The rows that grow trees and those that stop them, each with its mask. Empty with no controls.
+_Parts: TypeAlias = list[tuple[xgboost.DMatrix, BoolArray]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +54,12 @@ class Target:
         return float(self.weights @ errors**2 / (self.weights @ centred**2))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Controls:
     encoder: Encoder
     matrix: Matrix  # for the trees
     design: FloatArray  # for the regression
+    _splits: dict[bytes, _Parts] = field(default_factory=dict)
 
     @classmethod
     def of(cls, columns: Columns, names: Sequence[str], relevant_to: FloatArray) -> Self:
@@ -71,10 +77,23 @@ class Controls:
         design = with_intercept(np.empty((len(matrix), 0)), *(part for _, part in kept))
         return cls(encoder, matrix, design)
 
+    @cached_property
+    def binned(self) -> xgboost.DMatrix:
+        return self.for_trees(slice(None))
+
+    def split(self, rows: IntArray) -> _Parts:
+        """Binning costs as much as boosting, so both stages of a fit share it."""
+        if (key := rows.tobytes()) not in self._splits and self.encoder.names:
+            aside = np.random.default_rng(0).permutation(len(rows)) % _SET_ASIDE == 0
+            growing = self.for_trees(rows[~aside], self.binned)
+            self._splits[key] = [(growing, ~aside), (self.for_trees(rows[aside], growing), aside)]
+        return self._splits.get(key, [])
+
     def for_trees(self, rows: Any, bins_of: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
         return xgboost.QuantileDMatrix(
             self.matrix[rows],
-            feature_types=self.encoder.feature_types,
+            # XGBoost rereads the types in every round, so they are left out where it can guess.
+            feature_types=self.encoder.feature_types if self.encoder.levels else None,
             enable_categorical=True,
             max_bin=int(_TREES["max_bin"]),
             ref=bins_of,
@@ -97,6 +116,10 @@ def _linear_parts(column: FloatArray, *, is_category: bool) -> list[FloatArray]:
     if high - middle > 2 * (middle - low):
         # Amounts and counts are skewed, and tend to act through their logarithm.
         parts.append(np.arcsinh(parts[1] / np.median(np.abs(known[known != 0]))))
+    # Two bends, which trees would need many steps to draw.
+    for knot in np.unique(np.quantile(known, [1 / 3, 2 / 3], method="lower")):
+        if low < knot < high:
+            parts.append(np.maximum(parts[1] - knot, 0))
     return parts
 
 
@@ -127,12 +150,7 @@ class Learners:
     def train(self, is_selecting: bool, _folds: Any, rows: IntArray) -> Self:
         if is_selecting:
             return self
-        design = self._controls.design[rows]
-        aside = np.random.default_rng(0).permutation(len(rows)) % _SET_ASIDE == 0
-        parts = []
-        if self._controls.encoder.names:
-            growing = self._controls.for_trees(rows[~aside])
-            parts = [(growing, ~aside), (self._controls.for_trees(rows[aside], growing), aside)]
+        design, parts = self._controls.design[rows], self._controls.split(rows)
         self._fits = [_fit(design, target.take(rows), parts) for target in self._targets]
         return self
 
@@ -145,7 +163,7 @@ class Learners:
 
 
 def _fit(
-    design: FloatArray, target: Target, parts: list[tuple[xgboost.DMatrix, Any]]
+    design: FloatArray, target: Target, parts: _Parts
 ) -> tuple[FloatArray, float, xgboost.Booster | None]:
     weights, penalty = target.weights / target.weights.mean(), float(design.shape[1])
     if target.binary:
@@ -156,11 +174,12 @@ def _fit(
             design, target.values, weights, offset=offset, penalty=penalty, start=start
         )
         line, unit, labels, margins = fit.coefficients, 1.0, target.values, fit.log_odds
+        loss = fit.loss / len(labels)
     else:
         line = fit_linear(design, target.values, weights, penalty=penalty / 2)
         errors = target.values - design @ line
         unit = float(errors.std()) or 1.0
-        labels, margins = errors / unit, np.zeros(len(errors))
+        labels, margins, loss = errors / unit, np.zeros(len(errors)), 1.0
     if not parts:
         return line, unit, None
     for data, rows in parts:
@@ -171,7 +190,9 @@ def _fit(
         parts[0][0],
         _MAX_TREES,
         evals=[(parts[1][0], "aside")],
-        early_stopping_rounds=_PATIENCE,
+        callbacks=[
+            xgboost.callback.EarlyStopping(rounds=_PATIENCE, min_delta=_WORTH_MORE_TREES * loss)
+        ],
         verbose_eval=False,
     )
     return line, unit, trees

@@ -20,6 +20,7 @@ class Logistic:
     log_odds: FloatArray
     pd: FloatArray
     hessian: FloatArray
+    loss: float
 
 
 def log_losses(outcome: FloatArray, log_odds: FloatArray) -> FloatArray:
@@ -35,7 +36,12 @@ def standardise(columns: FloatArray) -> tuple[FloatArray, FloatArray]:
 
 
 def with_intercept(*blocks: FloatArray) -> FloatArray:
-    return np.column_stack([np.ones(len(blocks[0])), *blocks])
+    return side_by_side(np.ones(len(blocks[0])), *blocks)
+
+
+def side_by_side(*blocks: FloatArray) -> FloatArray:
+    """Columns stored one after another, which makes sums down them several times as fast."""
+    return np.vstack([np.ascontiguousarray(block.T) for block in blocks]).T
 
 
 def fit_logistic(
@@ -68,7 +74,7 @@ def fit_logistic(
         while (trial := evaluate(beta + step))[1] > loss + _TOLERANCE:
             step /= 2
         beta, (log_odds, loss) = beta + step, trial
-    return Logistic(beta, log_odds, expit(log_odds), hessian)
+    return Logistic(beta, log_odds, expit(log_odds), hessian, loss)
 
 
 def fit_linear(

@@ -69,7 +69,7 @@ def _peers(controls: Controls, values: FloatArray, predicted: FloatArray) -> Pee
     if controls.encoder.names:
         # The forest copies the predictions, not the values, so it remembers no loan's own value.
         rows = slice(None, None, 1 + len(values) // _FOREST_ROWS)
-        data = controls.for_trees(rows)
+        data = controls.for_trees(rows, controls.binned)
         data.set_label(predicted[rows])
         trees = xgboost.train(_FOREST, data, _FOREST_TREES)
         booster = trees.save_raw("json").decode()

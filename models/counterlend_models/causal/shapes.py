@@ -1,7 +1,9 @@
 """Let an effect bend or vary, one term at a time, while that predicts unseen rows better."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from counterlend_models.causal.logistic import (
     fit_linear,
     fit_logistic,
     log_losses,
+    side_by_side,
     standardise,
 )
 from counterlend_models.causal.terms import Curve, Modifier, Term
@@ -23,7 +26,11 @@ _WORTH_A_TERM = 2.0
 # Below this score statistic a term could not pass, so the refits are saved.
 _WORTH_TRYING = 7.0
 _MIN_SIDE = 30
-_KNOT_QUANTILES = np.r_[0.005, 0.01, 0.02, 0.035, np.arange(1, 20) / 20, 0.965, 0.98, 0.99, 0.995]
+# Of the treatment's variance: with less in its bulk, outliers would set a single slope.
+_BULK_SHARE = 0.25
+_KNOT_ROUNDS = 3
+_TAILS = np.array([0.005, 0.01, 0.015, 0.02, 0.03, 0.04, 0.075])
+_KNOT_QUANTILES = np.r_[_TAILS, np.arange(1, 20) / 20, 1 - _TAILS]
 _SEGMENT_QUANTILES = [0.15, 0.3, 0.5, 0.7, 0.85]
 _MIN_SEGMENT_SHARE = 0.03
 
@@ -45,6 +52,18 @@ class Shape:
     coefficients: FloatArray  # a first estimate
     pd: FloatArray
     unseen_gain: float
+
+
+def first_curves(values: FloatArray) -> list[Curve]:
+    """A line; but far outliers get a slope of their own where they would otherwise set it."""
+    lower, upper = np.quantile(values, [0.25, 0.75])
+    if lower == upper and values.max() > upper:
+        upper = np.median(values[values > upper])
+    fence = values[values <= upper + 3 * (upper - lower)].max()
+    bulk = np.minimum(values, fence).var()
+    if 0 < bulk < _BULK_SHARE * values.var():
+        return [Curve(kind="capped", at=fence), Curve(kind="hinge", at=fence)]
+    return [Curve(kind="line")]
 
 
 def candidate_bends(values: FloatArray) -> list[Curve]:
@@ -111,7 +130,18 @@ def choose_shape(
     return Shape(search.terms, coefficients, search.fit.pd, gain)
 
 
+class _Trial(NamedTuple):
+    terms: list[Term]
+    design: FloatArray
+    spreads: FloatArray
+    fit: Logistic
+
+
 class _Search:
+    terms: list[Term]
+    spreads: FloatArray
+    fit: Logistic
+
     def __init__(
         self,
         sample: Sample,
@@ -125,17 +155,45 @@ class _Search:
         self._in_fold = (sample.folds == np.arange(FOLDS)[:, None]) * 1.0
         self._surprises: dict[Curve, FloatArray] = {}
         self._information = sample.weights
-        self.terms = [Term(curve=curve) for curve in curves]
-        columns, self.spreads = standardise(self._columns(self.terms))
-        self._design = np.column_stack([background, columns])
-        self._refit(None)
+        self._fixed = len(curves)
+        self._adopt(self._try([Term(curve=curve) for curve in curves], None))
 
     def add(self, term: Term) -> None:
-        column, spread = standardise(self._columns([term]))
-        self.terms.append(term)
-        self.spreads = np.r_[self.spreads, spread]
-        self._design = np.column_stack([self._design, column])
-        self._refit(self.fit.coefficients)
+        """Add it, then move each knot to where it fits best, and drop what is no longer needed.
+
+        A score test places a knot poorly beside a cliff, as the model is then far from the data.
+        """
+        self._adopt(self._refit([*self.terms, term]))
+        for _ in range(_KNOT_ROUNDS):
+            moves = sum(self._slide(index) for index in range(self._fixed, len(self.terms)))
+            if not moves:
+                break
+        for index in reversed(range(self._fixed, len(self.terms) - 1)):
+            if not self._is_modified(index):
+                fewer = self._refit(self.terms[:index] + self.terms[index + 1 :])
+                if fewer.fit.loss - self.fit.loss < _WORTH_A_TERM:
+                    self._adopt(fewer)
+
+    def _slide(self, index: int) -> bool:
+        """Move a hinge along the knots while the likelihood rises. Say whether it moved."""
+        before = self.terms[index]
+        hinges = [Term(curve=bend) for bend in self._bends if bend.kind == "hinge"]
+        if before not in hinges or self._is_modified(index):
+            return False
+        at = hinges.index(before)
+        for onward in (hinges[at + 1 :], hinges[:at][::-1]):
+            for hinge in itertools.takewhile(lambda hinge: hinge not in self.terms, onward):
+                trial = self._refit([*self.terms[:index], hinge, *self.terms[index + 1 :]])
+                if trial.fit.loss >= self.fit.loss:
+                    break
+                self._adopt(trial)
+            if self.terms[index] != before:
+                return True
+        return False
+
+    def _is_modified(self, index: int) -> bool:
+        plain = self.terms[index]
+        return not plain.modifier and any(t.modifier and t.curve == plain.curve for t in self.terms)
 
     def scores(self) -> tuple[list[Term], FloatArray, FloatArray]:
         """The candidates, with each one's score and its variance in each fold."""
@@ -160,7 +218,7 @@ class _Search:
         sample, gain = self._sample, 0.0
         for fold, term in enumerate(picks):
             unseen = sample.folds == fold
-            wider = np.column_stack([self._design, standardise(self._columns([term]))[0]])
+            wider = side_by_side(self._design, standardise(self._columns([term]))[0])
             start = self.fit.coefficients
             for sign, design in ((1, self._design), (-1, wider)):
                 seen = design[~unseen], sample.outcome[~unseen], sample.weights[~unseen]
@@ -170,10 +228,20 @@ class _Search:
         # Unequal weights add noise to a likelihood, so it is counted in effective rows.
         return gain * float(self._information.sum() / (sample.weights @ self._information))
 
-    def _refit(self, start: FloatArray | None) -> None:
+    def _refit(self, terms: list[Term]) -> _Trial:
+        return self._try(terms, self.fit)
+
+    def _try(self, terms: list[Term], near: Logistic | None) -> _Trial:
         sample = self._sample
-        self.fit: Logistic = fit_logistic(self._design, sample.outcome, sample.weights, start=start)
-        self._information = sample.weights * self.fit.pd * (1 - self.fit.pd)
+        columns, spreads = standardise(self._columns(terms))
+        design = side_by_side(self._background, columns)
+        start = None if near is None else fit_linear(design, near.log_odds, self._information)
+        fit = fit_logistic(design, sample.outcome, sample.weights, start=start)
+        return _Trial(terms, design, spreads, fit)
+
+    def _adopt(self, trial: _Trial) -> None:
+        self.terms, self._design, self.spreads, self.fit = trial
+        self._information = self._sample.weights * self.fit.pd * (1 - self.fit.pd)
 
     def _candidates(self) -> Iterator[list[Term]]:
         present = [term.curve for term in self.terms if not term.modifier]

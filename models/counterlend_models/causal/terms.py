@@ -14,9 +14,9 @@ from counterlend_models.documents import Document
 
 
 class Curve(Document):
-    """t; max(t − at, 0); log(t − at); or 1 where t is the level."""
+    """t; min(t, at); max(t − at, 0); log(t − at); or 1 where t is the level."""
 
-    kind: Literal["line", "hinge", "log", "level"]
+    kind: Literal["line", "capped", "hinge", "log", "level"]
     at: float = 0.0
     level: str | None = None
 
@@ -24,6 +24,8 @@ class Curve(Document):
         result: FloatArray
         if self.kind == "line":
             result = values
+        elif self.kind == "capped":
+            result = np.minimum(values, self.at)
         elif self.kind == "hinge":
             result = np.maximum(values - self.at, 0.0)
         elif self.kind == "log":
