@@ -46,3 +46,8 @@ class ReleaseRefusedError(CounterlendError):
 
 class UnavailableError(CounterlendError):
     """The database or the registry did not answer. Trying again is safe."""
+
+
+class OverloadedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("Too many requests are waiting. Nothing was stored; try again shortly.")

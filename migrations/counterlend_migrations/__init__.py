@@ -1,0 +1,1 @@
+"""Alembic migrations. `counterlend.database.migrate` runs them."""

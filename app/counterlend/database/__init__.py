@@ -1,0 +1,1 @@
+"""PostgreSQL or SQLite: connections, tables, migrations and the batched insert."""

@@ -1,0 +1,31 @@
+"""The log of administrative actions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from counterlend.clock import Clock
+from counterlend.database.control_tables import actions
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    """Who is acting, and their clock."""
+
+    name: str
+    clock: Clock
+
+    def record(
+        self, connection: sa.Connection, action: str, product: str | None = None, **detail: Any
+    ) -> None:
+        """Log an action in the transaction that performs it."""
+        connection.execute(
+            sa.insert(actions).values(
+                actor=self.name,
+                action=action,
+                product=product,
+                detail=detail,
+                recorded_at=self.clock(),
+            )
+        )

@@ -1,0 +1,166 @@
+"""The request path's inserts: the only code that differs between the two databases.
+
+Rows are named tuples whose fields are columns of the table.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, Protocol
+
+import asyncpg
+import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
+
+from counterlend.database.connection import (
+    FORCE_DURABLE,
+    WAIT_SECONDS,
+    Database,
+    DatabaseUnavailableError,
+)
+from counterlend.database.decision_tables import budget_leases, decisions, holdout_draws
+
+# asyncpg would send any other libpq option to the server as a setting, and be refused.
+_ASYNCPG_OPTIONS = {
+    *("host", "port", "user", "password", "passfile", "dbname", "service", "options"),
+    *("sslmode", "sslcert", "sslkey", "sslrootcert", "sslcrl", "sslpassword"),
+    *("target_session_attrs", "application_name"),
+}
+_POSTGRESQL = sa.make_url("postgresql+asyncpg://").get_dialect()()
+
+
+class RolledBackError(Exception):
+    """Nothing was stored: a budget lease was taken back, or two inserts deadlocked."""
+
+
+class Appender(Protocol):
+    """Each call is one durable transaction. Make one call at a time."""
+
+    async def append(self, table: sa.Table, rows: Sequence[Any]) -> None: ...
+
+    async def append_decisions(self, rows: Sequence[Any], draws: Sequence[Any]) -> set[str]:
+        """Store the decisions that break no unique index, log their draws, and debit the leases.
+
+        Returns the ids that were stored.
+        """
+
+    async def close(self) -> None: ...
+
+
+def make_appender(database: Database) -> Appender:
+    return _SqliteAppender(database) if database.is_sqlite else _PostgresqlAppender(database)
+
+
+class _SqliteAppender:
+    _NEW_DECISIONS = sqlite.insert(decisions).on_conflict_do_nothing().returning(decisions.c.id)
+    _DEBIT = (
+        sa.update(budget_leases)
+        .where(budget_leases.c.id == sa.bindparam("lease"))
+        .values(remaining=budget_leases.c.remaining - sa.bindparam("debit"))
+    )
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._thread = ThreadPoolExecutor(1, "appender")
+
+    async def append(self, table: sa.Table, rows: Sequence[Any]) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._append, table, rows))
+
+    async def append_decisions(self, rows: Sequence[Any], draws: Sequence[Any]) -> set[str]:
+        try:
+            return await asyncio.wrap_future(self._thread.submit(self._decisions, rows, draws))
+        except sa.exc.IntegrityError as error:
+            if "not_overspent" in str(error.orig):
+                raise RolledBackError from error
+            raise
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._thread.shutdown)
+
+    def _append(self, table: sa.Table, rows: Sequence[Any]) -> None:
+        with self._database.write() as connection:
+            connection.execute(sa.insert(table), [row._asdict() for row in rows])
+
+    def _decisions(self, rows: Sequence[Any], draws: Sequence[Any]) -> set[str]:
+        with self._database.write() as connection:
+            stored = set(connection.scalars(self._NEW_DECISIONS, [row._asdict() for row in rows]))
+            if logged := [draw for draw in draws if draw.decision_id in stored]:
+                connection.execute(sa.insert(holdout_draws), [draw._asdict() for draw in logged])
+            if debits := [{"lease": d.lease_id, "debit": d.debit} for d in logged if d.debit]:
+                connection.execute(self._DEBIT, debits)
+        return stored
+
+
+class _PostgresqlAppender:
+    """One statement and one round trip for a whole group of rows, sent as an array per column."""
+
+    def __init__(self, database: Database) -> None:
+        url = database.url
+        options = {name: value for name, value in url.query.items() if name in _ASYNCPG_OPTIONS}
+        self._dsn = url.set(drivername="postgresql", query=options).render_as_string(False)
+        self._cache_size = 16 if database.settings.prepared_statements else 0
+        self._connection: asyncpg.Connection | None = None
+
+    async def append(self, table: sa.Table, rows: Sequence[Any]) -> None:
+        await self._run(_append_sql(table, rows[0]._fields), *zip(*rows, strict=True))
+
+    async def append_decisions(self, rows: Sequence[Any], draws: Sequence[Any]) -> set[str]:
+        sql = _decisions_sql(rows[0]._fields, draws[0]._fields if draws else ())
+        stored = await self._run(sql, *zip(*rows, strict=True), *zip(*draws, strict=True))
+        return set(stored or ())
+
+    async def close(self) -> None:
+        if self._connection is not None:
+            self._connection.terminate()
+            self._connection = None
+
+    async def _run(self, sql: str, *arrays: tuple[Any, ...]) -> Any:
+        try:
+            if self._connection is None or self._connection.is_closed():
+                self._connection = await asyncpg.connect(
+                    self._dsn, timeout=WAIT_SECONDS, statement_cache_size=self._cache_size
+                )
+            # `fetch` returns once the server is ready for another query, so after the commit.
+            return (await self._connection.fetch(sql, *arrays))[0][0]
+        except (asyncpg.CheckViolationError, asyncpg.DeadlockDetectedError) as error:
+            raise RolledBackError from error
+        except (
+            asyncpg.PostgresError,
+            asyncpg.InterfaceError,
+            asyncpg.InternalClientError,
+            OSError,
+        ) as error:
+            await self.close()
+            raise DatabaseUnavailableError(type(error).__name__) from error
+        except asyncio.CancelledError:
+            await self.close()
+            raise
+
+
+def _insert_sql(table: sa.Table, fields: tuple[str, ...], first_parameter: int = 1) -> str:
+    names = ", ".join(f'"{field}"' for field in fields)
+    arrays = ", ".join(
+        f"${number}::{table.c[field].type.compile(_POSTGRESQL)}[]"
+        for number, field in enumerate(fields, first_parameter)
+    )
+    return f"INSERT INTO {table.name} ({names}) SELECT * FROM unnest({arrays}) AS new ({names})"
+
+
+@cache
+def _append_sql(table: sa.Table, fields: tuple[str, ...]) -> str:
+    return f"WITH stored AS ({_insert_sql(table, fields)}) SELECT {FORCE_DURABLE}"
+
+
+@cache
+def _decisions_sql(fields: tuple[str, ...], draw_fields: tuple[str, ...]) -> str:
+    steps = [f"stored AS ({_insert_sql(decisions, fields)} ON CONFLICT DO NOTHING RETURNING id)"]
+    if draw_fields:
+        steps += [
+            f"""logged AS ({_insert_sql(holdout_draws, draw_fields, len(fields) + 1)}
+                WHERE decision_id IN (SELECT id FROM stored) RETURNING lease_id, debit)""",
+            """debited AS (UPDATE budget_leases SET remaining = remaining - spent.total
+                FROM (SELECT lease_id, sum(debit) AS total FROM logged GROUP BY lease_id) AS spent
+                WHERE id = spent.lease_id)""",
+        ]
+    return f"WITH {', '.join(steps)} SELECT array_agg(id::text), {FORCE_DURABLE} FROM stored"

@@ -1,0 +1,76 @@
+"""Group commit: requests that arrive during one transaction share the next."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from counterlend.database.connection import DatabaseUnavailableError
+from counterlend.errors import OverloadedError
+
+DEADLINE_SECONDS = 4.0
+MAX_WAITING = 10_000
+_MAX_GROUP = 500
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(slots=True)
+class Waiting(Generic[Item, Result]):
+    item: Item
+    deadline: float
+    future: asyncio.Future[Result]
+
+    def settle(self, result: Result | Exception) -> None:
+        if self.future.done():
+            return
+        if isinstance(result, Exception):
+            self.future.set_exception(result)
+        else:
+            self.future.set_result(result)
+
+
+class Batcher(Generic[Item, Result]):
+    """Hands waiting items to `handle`, one group at a time.
+
+    `handle` settles each item, or leaves it to go round again with the next group. It runs in a
+    task of its own, so a caller who hangs up cannot cancel a transaction that others share.
+    """
+
+    def __init__(self, handle: Callable[[list[Waiting[Item, Result]]], Awaitable[None]]) -> None:
+        self._handle = handle
+        self._waiting: deque[Waiting[Item, Result]] = deque()
+        self._task: asyncio.Task[None] | None = None
+
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        if len(self._waiting) >= MAX_WAITING:
+            raise OverloadedError
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[Result] = loop.create_future()
+        self._waiting.append(Waiting(item, loop.time() + DEADLINE_SECONDS, future))
+        if self._task is None:
+            self._task = loop.create_task(self._work())
+        return future
+
+    async def drain(self) -> None:
+        if self._task is not None:
+            await self._task
+
+    async def _work(self) -> None:
+        waiting = self._waiting
+        while waiting:
+            group = [waiting.popleft() for _ in range(min(len(waiting), _MAX_GROUP))]
+            try:
+                # The oldest is first, so nobody behind it outwaits their own deadline.
+                async with asyncio.timeout_at(group[0].deadline):
+                    await self._handle(group)
+            except Exception as error:
+                late = isinstance(error, TimeoutError)
+                for one in group:
+                    one.settle(DatabaseUnavailableError("no answer in time") if late else error)
+            waiting.extendleft(one for one in reversed(group) if not one.future.done())
+            # Lets the replies go out before the next group is scored.
+            await asyncio.sleep(0)
+        self._task = None

@@ -1,0 +1,99 @@
+"""The tables that the request path writes.
+
+They have no foreign keys, each of which would lock a shared row for every insert. JSON is kept as
+text, so that it replays byte for byte.
+"""
+
+import sqlalchemy as sa
+
+from counterlend.database.columns import Instant, TextUuid, metadata, recorded_at
+
+
+def _personal(name: str) -> sa.Column[str]:
+    """A column that erasure blanks."""
+    return sa.Column(name, sa.Text, info={"personal": True})
+
+
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("id", TextUuid, primary_key=True),
+    recorded_at(),
+    sa.Column("product", sa.Text, nullable=False),
+    # Keyed hashes, which outlive erasure.
+    sa.Column("application_key", sa.LargeBinary, nullable=False),
+    sa.Column("applicant_token", sa.LargeBinary),
+    sa.Column("fingerprint", sa.LargeBinary, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),
+    # Counts an application's stored revisions from 1, so two that race cannot both be next.
+    sa.Column("sequence", sa.Integer, nullable=False),
+    sa.Column("release_id", sa.BigInteger, nullable=False),
+    sa.Column("model_version", sa.Integer, nullable=False),
+    sa.Column("policy_version", sa.Integer, nullable=False),
+    sa.Column("key_id", sa.Text, nullable=False),
+    sa.Column("mode", sa.Text, nullable=False),
+    sa.Column("decision", sa.Text, nullable=False),
+    sa.Column("policy_decision", sa.Text, nullable=False),
+    sa.Column("ruled", sa.Boolean, nullable=False),
+    sa.Column("pd", sa.Double, nullable=False),
+    sa.Column("score", sa.Integer, nullable=False),
+    sa.Column("amount", sa.Double),
+    sa.Column("expected_loss", sa.Double),
+    sa.Column("ticket", sa.Integer),  # set on the one decision that used the ticket
+    sa.Column("probability", sa.Double, nullable=False),
+    sa.Column("drawn", sa.Boolean, nullable=False),
+    _personal("application_id"),
+    _personal("applicant_id"),
+    _personal("features"),
+    _personal("groups"),
+    _personal("reasons"),  # the policy's, also when the holdout overrode it
+    _personal("warnings"),
+    sa.Column("erased_at", Instant),
+    sa.Index(None, "application_key", "sequence", unique=True),
+    sa.Index(None, "applicant_token", "ticket", unique=True),
+    sa.Index(None, "product", "id"),
+)
+
+holdout_draws = sa.Table(
+    "holdout_draws",
+    metadata,
+    sa.Column("decision_id", TextUuid, primary_key=True),
+    recorded_at(),
+    sa.Column("product", sa.Text, nullable=False),
+    sa.Column("probability", sa.Double, nullable=False),
+    sa.Column("policy_decision", sa.Text, nullable=False),
+    # Set on an application's first override only. The month's spending is their sum, or count.
+    sa.Column("charged_cents", sa.BigInteger),
+    sa.Column("lease_id", sa.Text),
+    sa.Column("debit", sa.BigInteger, nullable=False),  # from the lease, in its unit
+    sa.Index(None, "product", "recorded_at"),
+)
+
+budget_leases = sa.Table(
+    "budget_leases",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("product", sa.Text, nullable=False),
+    sa.Column("month", sa.Date, nullable=False),
+    sa.Column("unit", sa.Text, nullable=False),
+    sa.Column("remaining", sa.BigInteger, nullable=False),
+    sa.Column("expires_at", Instant, nullable=False),
+    # Fails the insert of a worker that spends a lease which was taken back.
+    sa.CheckConstraint("remaining >= 0", name="not_overspent"),
+    sa.Index(None, "product", "month"),
+)
+
+counterfactuals = sa.Table(
+    "counterfactuals",
+    metadata,
+    sa.Column("id", TextUuid, primary_key=True),
+    recorded_at(),
+    sa.Column("product", sa.Text, nullable=False),
+    sa.Column("release_id", sa.BigInteger, nullable=False),
+    sa.Column("key_id", sa.Text, nullable=False),
+    sa.Column("decision_id", TextUuid, index=True),
+    sa.Column("answer", sa.Text, nullable=False),
+    _personal("features"),  # null when they are the decision's
+    _personal("intervention"),
+    sa.Column("erased_at", Instant),
+)
