@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 FloatArray: TypeAlias = NDArray[np.float64]
 BoolArray: TypeAlias = NDArray[np.bool_]
 IntArray: TypeAlias = NDArray[np.int64]
+DateArray: TypeAlias = NDArray[np.datetime64]
 Matrix: TypeAlias = NDArray[np.float32]
 
 # One array per feature. Numbers and booleans (0 or 1) are float64 with NaN for missing;

@@ -1,0 +1,1 @@
+"""The MLflow model registry. Serving never needs it."""

@@ -1,0 +1,117 @@
+"""Keep MLflow's `champion` alias and the live release in step.
+
+The database says what is live. An alias that differs from the last one seen is a request, which
+is judged once; otherwise the alias is set to the live version.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from counterlend.database.actions import Actor
+from counterlend.database.connection import Database
+from counterlend.database.control_tables import products, releases
+from counterlend.database.leases import Lease
+from counterlend.errors import ConflictError, NotFoundError, ReleaseRefusedError
+from counterlend.logs import log
+from counterlend.registry.client import CHAMPION, REFUSAL_TAG, Registry
+from counterlend.releases.bundles import Sealed, find_bundle
+from counterlend.releases.changes import ModelRequest, record_refusal, release_model
+
+_LEASE_SECONDS = 45
+
+
+class _State(NamedTuple):
+    live: int | None
+    seen: int | None
+
+
+class Aliases:
+    def __init__(self, database: Database, registry: Registry, actor: Actor) -> None:
+        self._database, self._registry, self._actor = database, registry, actor
+
+    def watch_all(self) -> None:
+        """One product's failure is raised only after the others have had their turn."""
+        with self._database.read() as connection:
+            names = connection.scalars(sa.select(products.c.name)).all()
+        with contextlib.ExitStack() as each:
+            for name in names:
+                each.callback(self.watch, name)
+
+    def watch(self, name: str) -> None:
+        """Judge the alias if someone moved it, and leave it on the live version."""
+        alias = self._registry.aliased(name, CHAMPION)
+        if self._state(name) == (alias, alias):
+            return
+        with self._alone(name) as alone:
+            if not alone:
+                return
+            # Read again: a command may have been moving the alias a moment ago.
+            alias, state = self._registry.aliased(name, CHAMPION), self._state(name)
+            if alias is not None and alias not in state:
+                self._judge(name, alias)
+            if alias not in (None, state.seen):
+                self._see(name, alias)
+            self._follow_live(name, alias)
+
+    def publish(self, name: str) -> None:
+        """Point the alias at the version that a command has just made live."""
+        with self._alone(name) as alone:
+            # Otherwise the watcher holds the lease, and does this on its next round.
+            if alone:
+                self._follow_live(name, self._registry.aliased(name, CHAMPION))
+
+    def _judge(self, name: str, version: int) -> None:
+        try:
+            request = ModelRequest(name, version, self._fetch(name, version), reason="Alias moved")
+            release_model(self._database, self._actor, request)
+        except (ReleaseRefusedError, NotFoundError) as refusal:
+            log.warning("release refused", product=name, version=version, cause=str(refusal))
+            self._registry.tag(name, version, REFUSAL_TAG, str(refusal))
+        else:
+            log.info("released", product=name, version=version)
+
+    def _fetch(self, name: str, version: int) -> Sealed:
+        try:
+            sealed = self._registry.download(name, version)
+            with self._database.read() as connection:
+                stored = find_bundle(connection, name, version)
+            if stored is not None and stored.sha256 != sealed.sha256:
+                raise ReleaseRefusedError("It is not the model that was trained as this version.")
+        except ReleaseRefusedError as refusal:
+            record_refusal(self._database, self._actor, name, version, str(refusal))
+            raise
+        return sealed
+
+    def _follow_live(self, name: str, alias: int | None) -> None:
+        live, seen = self._state(name)
+        if live is None or live == alias == seen:
+            return
+        if alias == live or self._registry.set_alias(name, CHAMPION, live):
+            self._see(name, live)
+
+    def _state(self, name: str) -> _State:
+        query = (
+            sa.select(releases.c.model_version, products.c.alias_seen)
+            .outerjoin_from(products, releases, releases.c.id == products.c.live_release_id)
+            .where(products.c.name == name)
+        )
+        with self._database.read() as connection:
+            return _State(*connection.execute(query).one())
+
+    def _see(self, name: str, version: int | None) -> None:
+        with self._database.write() as connection:
+            seen = sa.update(products).where(products.c.name == name).values(alias_seen=version)
+            connection.execute(seen)
+
+    @contextlib.contextmanager
+    def _alone(self, name: str) -> Iterator[bool]:
+        lease = Lease(self._database, self._actor.clock, f"alias {name}", seconds=_LEASE_SECONDS)
+        try:
+            # A release that lost a race is still unseen, so the next round judges it again.
+            with contextlib.suppress(ConflictError):
+                yield lease.acquire()
+        finally:
+            lease.release()

@@ -1,0 +1,72 @@
+"""Join a model's product file with a policy's, into the one definition that a release serves."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from counterlend.errors import ReleaseRefusedError
+from counterlend.validation import invalid_input
+from counterlend_models.features import Feature
+from counterlend_models.product import Product
+
+_POLICY_PARTS = {"economics", "policy", "holdout"}
+
+
+def model_inputs(trained: Product) -> set[str]:
+    return trained.feature_set.with_inputs(trained.feature_set.modelled)
+
+
+def combine(*, trained: Product, policy: Product, still_sent: Mapping[str, Feature]) -> Product:
+    """The model's outcome, inputs and effects, under the policy's rules, limits and wording.
+
+    Features in `still_sent` that neither uses stay accepted, so that callers keep working.
+    """
+    inputs = model_inputs(trained)
+    features: dict[str, dict[str, Any]] = {}
+    for name, spec in trained.features.items():
+        if name in inputs:
+            features[name] = _shared(name, spec, policy.features.get(name, spec))
+    for name, spec in policy.features.items():
+        features.setdefault(name, spec.model_dump() | {"model": False})
+    for name, spec in {**trained.features, **still_sent}.items():
+        if name in trained.features or spec.formula is None:
+            features.setdefault(name, spec.model_dump() | {"model": False, "optional": True})
+    document = trained.model_dump() | policy.model_dump(include=_POLICY_PARTS)
+    try:
+        return Product.model_validate(document | {"features": features})
+    except ValidationError as error:
+        cause = invalid_input(error.errors(), under=["product"])
+        raise ReleaseRefusedError(f"The model and the policy do not fit. {cause}") from None
+
+
+def without_unused(definition: Product, *, trained: Product) -> Product:
+    """Stop requiring the features that only an earlier model read."""
+    needed = model_inputs(trained) | definition.policy_features
+    document = definition.model_dump()
+    for name in definition.features.keys() - needed:
+        document["features"][name]["optional"] = True
+    return Product.model_validate(document)
+
+
+def same_policy(one: Product, other: Product) -> bool:
+    def policy_of(product: Product) -> tuple[object, ...]:
+        formulas = {name: product.features[name].formula for name in product.policy_features}
+        return product.model_dump(include=_POLICY_PARTS), formulas
+
+    return policy_of(one) == policy_of(other)
+
+
+def _shared(name: str, trained: Feature, policy: Feature) -> dict[str, Any]:
+    if (trained.type, trained.formula) != (policy.type, policy.formula):
+        raise ReleaseRefusedError(
+            f"{name} has one type or formula in the model and another in the policy. "
+            "Give the changed feature a new name, or release both with `train --promote`."
+        )
+    return trained.model_dump() | {
+        "min": policy.min,
+        "max": policy.max,
+        "reason": policy.reason or trained.reason,
+        # A model that never saw it missing would score a missing value arbitrarily.
+        "optional": trained.optional and policy.optional,
+    }

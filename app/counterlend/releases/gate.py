@@ -1,0 +1,91 @@
+"""The checks that every new model passes, however its release was asked for."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from counterlend.database.decision_tables import decisions
+from counterlend.database.ids import first_id_at
+from counterlend.errors import InvalidInputError, ReleaseRefusedError
+from counterlend.releases.bundles import Sealed
+from counterlend.releases.definitions import model_inputs
+from counterlend.releases.release import Release
+from counterlend.releases.schema import FeatureSchema
+from counterlend_models.bundle import Bundle
+from counterlend_models.errors import ModelError
+from counterlend_models.product import Product
+
+_RECENT_REQUESTS = 1_000
+_RECENT_PERIOD = timedelta(days=30)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    bundle: Bundle
+    definition: Product
+    brings_policy: bool
+
+
+def open_servable(name: str, sealed: Sealed) -> Bundle:
+    """The checks that nobody can overrule."""
+    try:
+        bundle = sealed.open()
+        bundle.self_test()
+    except ModelError as error:
+        raise ReleaseRefusedError(str(error)) from error
+    if bundle.product.name != name:
+        raise ReleaseRefusedError(f"The model was trained for {bundle.product.name!r}.")
+    if bundle.product.outcome.purpose == "behavioural":
+        raise ReleaseRefusedError(
+            "A behavioural model reads fields written after origination, so it cannot decide "
+            "applications. Use it with `counterlend score`."
+        )
+    return bundle
+
+
+def objections(
+    connection: sa.Connection, candidate: Candidate, live: Release, now: datetime
+) -> list[str]:
+    """Why the candidate should not replace the live model. An admin may overrule these."""
+    trained, accepted = candidate.bundle.product, live.product.feature_set.supplied
+    inputs = model_inputs(trained) & trained.feature_set.supplied.keys()
+    recent = recent_features(connection, live.product.name, now)
+    unknown = inputs - accepted.keys()
+    found = []
+    # A whole new product file may change the schema freely while nobody is calling.
+    if unknown and (recent or not candidate.brings_policy):
+        found.append(
+            f"The model reads {', '.join(sorted(unknown))}, which callers do not send. Add it as "
+            "optional with `policy apply`, and have callers send it first."
+        )
+    refused = newly_refused(recent, live.product, candidate.definition)
+    if broken := refused & (inputs - unknown):
+        found.append(f"Recent requests would be refused for {', '.join(sorted(broken))}.")
+    return found
+
+
+def recent_features(connection: sa.Connection, product: str, now: datetime) -> list[dict[str, Any]]:
+    query = (
+        sa.select(decisions.c.features)
+        .where(decisions.c.product == product, decisions.c.id >= first_id_at(now - _RECENT_PERIOD))
+        .order_by(decisions.c.id.desc())
+        .limit(_RECENT_REQUESTS)
+    )
+    return [orjson.loads(features) for features in connection.scalars(query) if features]
+
+
+def newly_refused(requests: list[dict[str, Any]], old: Product, new: Product) -> set[str]:
+    """The features for which `new` would refuse one of these requests, where `old` would not."""
+    before, after = FeatureSchema(old.feature_set), FeatureSchema(new.feature_set)
+    return {name for row in requests for name in _faults(after, row) - _faults(before, row)}
+
+
+def _faults(schema: FeatureSchema, features: dict[str, Any]) -> set[str]:
+    try:
+        schema.check(features)
+    except InvalidInputError as error:
+        return {location.removeprefix("features.") for location, _ in error.fields}
+    return set()
