@@ -8,23 +8,32 @@ from counterlend_models.arrays import BoolArray, FloatArray
 from counterlend_models.product import Holdout
 
 
+def within_caps(
+    holdout: Holdout, *, pd: FloatArray, amount: FloatArray, ruled: BoolArray
+) -> BoolArray:
+    """Who passes the hard rules and the caps. An unknown amount passes no limit on money."""
+    eligible = ~ruled
+    if holdout.max_pd is not None:
+        eligible &= pd <= holdout.max_pd
+    if holdout.max_amount is not None:
+        eligible &= amount <= holdout.max_amount
+    elif holdout.monthly_budget is not None:
+        eligible &= ~np.isnan(amount)
+    return eligible
+
+
+def epsilons(holdout: Holdout, pd: FloatArray) -> FloatArray:
+    epsilon = np.full(len(pd), holdout.epsilon)
+    for band in holdout.bands if holdout.is_on else []:
+        epsilon[(pd >= band.from_pd) & (pd < band.to_pd)] = band.epsilon
+    return epsilon
+
+
 def draw_probabilities(
     holdout: Holdout, *, pd: FloatArray, amount: FloatArray, ruled: BoolArray
 ) -> FloatArray:
-    """The chance of a draw under the rules, bands and caps.
-
-    The pause, the budget and used tickets can each still make it 0.
-    """
-    probability = np.where(ruled, 0.0, holdout.epsilon)
-    for band in holdout.bands if holdout.is_on else []:
-        probability[~ruled & (pd >= band.from_pd) & (pd < band.to_pd)] = band.epsilon
-    if holdout.max_pd is not None:
-        probability[pd > holdout.max_pd] = 0
-    if holdout.max_amount is not None:
-        probability[~(amount <= holdout.max_amount)] = 0
-    if holdout.monthly_budget is not None:
-        probability[np.isnan(amount)] = 0
-    return probability
+    """The chance of a draw. The pause, the budget and a used ticket can each still make it 0."""
+    return epsilons(holdout, pd) * within_caps(holdout, pd=pd, amount=amount, ruled=ruled)
 
 
 def is_drawn(*, secret: bytes, applicant_token: bytes, ticket: int, probability: float) -> bool:

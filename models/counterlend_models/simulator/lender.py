@@ -13,7 +13,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, Columns, FloatArray, expit, logit, take_rows
+from counterlend_models.arrays import (
+    BoolArray,
+    Columns,
+    FloatArray,
+    expit,
+    is_missing,
+    logit,
+    take_rows,
+)
 from counterlend_models.product import Product
 
 PRODUCT_FILE = """\
@@ -87,6 +95,14 @@ class Applicants:
 
     def __len__(self) -> int:
         return len(self.true_pd)
+
+    def as_features(self) -> list[dict[str, Any]]:
+        """Each applicant as a request's `features`."""
+        kinds, values = auto_loan().feature_set.kinds, {}
+        for name, column in self.columns.items():
+            typed = column.astype(bool) if kinds[name] == "boolean" else column
+            values[name] = np.where(is_missing(column), np.array(None), typed).tolist()
+        return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
 
     def take(self, rows: Any) -> "Applicants":
         return Applicants(

@@ -1,0 +1,1 @@
+"""Answer and store what-if questions."""

@@ -1,0 +1,1 @@
+"""Decide applications, run the holdout, and keep the record."""

@@ -1,0 +1,77 @@
+"""An application on its way to a decision, and what the log already says about it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from counterlend.database.connection import Database
+from counterlend.database.decision_tables import decisions
+from counterlend.decisions.application import Application
+from counterlend.decisions.records import SELECT_DECISIONS, Decision
+from counterlend.errors import ConflictError, ErasedError, InvalidInputError
+
+
+@dataclass(slots=True)
+class Case:
+    """It starts out assumed to be the first of its application and of its applicant.
+
+    The unique indexes catch a wrong assumption, and only then is the log read.
+    """
+
+    application: Application
+    key_id: str
+    key: bytes
+    token: bytes | None
+    fingerprint: bytes
+    features: str
+    groups: str
+    needs_history: bool
+    earlier: Sequence[Decision] = ()  # this application's revisions, in order
+    last_ticket: tuple[int, datetime] | None = None  # the applicant's
+    checked: dict[str, Any] | None = None  # the features, once the live schema has passed them
+    fault: InvalidInputError | None = None
+
+    def prior_answer(self) -> Decision | Exception | None:
+        """What the log's history obliges us to say, if anything."""
+        revision = self.application.revision
+        same = next((one for one in self.earlier if one.revision == revision), None)
+        if any(one.is_erased for one in self.earlier):
+            return ErasedError()
+        if same is not None and same.fingerprint == self.fingerprint:
+            return same
+        if self.fault is not None:
+            return self.fault
+        if same is not None:
+            return ConflictError(
+                f"Revision {revision} of this application was decided with other content. "
+                "To change it, send a higher revision."
+            )
+        if self.earlier and self.earlier[-1].revision > revision:
+            return ConflictError(f"Revision {self.earlier[-1].revision} is already decided.")
+        if self.earlier and self.earlier[-1].applicant_token not in (None, self.token):
+            return ConflictError("A revision must keep its application's applicant_id.")
+        return None
+
+
+def read_histories(database: Database, cases: Sequence[Case]) -> None:
+    revisions = SELECT_DECISIONS.where(
+        decisions.c.application_key.in_({case.key for case in cases})
+    ).order_by(decisions.c.sequence)
+    tickets = (
+        sa.select(decisions.c.applicant_token, decisions.c.ticket, decisions.c.recorded_at)
+        .where(decisions.c.applicant_token.in_({case.token for case in cases} - {None}))
+        .where(decisions.c.ticket.is_not(None))
+        .order_by(decisions.c.ticket)
+    )
+    earlier = defaultdict(list)
+    with database.read() as connection:
+        for row in connection.execute(revisions):
+            earlier[row.application_key].append(Decision(*row))
+        last_ticket = {token: (number, at) for token, number, at in connection.execute(tickets)}
+    for case in cases:
+        case.earlier, case.last_ticket = earlier[case.key], last_ticket.get(case.token)
+        case.needs_history = False

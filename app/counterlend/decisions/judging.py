@@ -1,0 +1,113 @@
+"""Turn a group of one product's cases into the rows to store."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+
+import orjson
+
+from counterlend.database.ids import new_ids
+from counterlend.decisions.cases import Case
+from counterlend.decisions.lottery import NO_DRAW, Lottery
+from counterlend.decisions.records import Decision, LoggedDraw
+from counterlend.errors import InvalidInputError
+from counterlend.releases.release import Release
+from counterlend.validation import invalid_field
+from counterlend_models.assessment import APPROVE, VERDICTS, assess, give_reasons, give_warnings
+from counterlend_models.holdout.draws import epsilons, within_caps
+from counterlend_models.product import MAX_MONEY
+
+
+def check(case: Case, release: Release) -> None:
+    """Set the case's `checked` features, or its `fault`."""
+    application, product = case.application, release.product
+    try:
+        case.checked, case.fault = release.schema.check(application.features), None
+    except InvalidInputError as fault:
+        case.fault = fault
+        return
+    if case.token is None and product.holdout.is_on and not application.dry_run:
+        case.fault = invalid_field("applicant_id", "Required while the holdout is on.")
+
+
+async def judge(
+    cases: Sequence[Case], release: Release, lottery: Lottery, now: datetime
+) -> tuple[list[Decision | None], list[LoggedDraw]]:
+    """A decision for each case, or None where its amount is impossible and `fault` says so."""
+    product, model = release.product, release.bundle.model
+    assessed = assess(product, model, release.schema.columns([c.checked or {} for c in cases]))
+    verdicts, ruled = assessed.verdict.tolist(), assessed.ruled
+    adverse = [row for row, verdict in enumerate(verdicts) if verdict != APPROVE]
+    reasons = dict(zip(adverse, give_reasons(product, model, assessed, adverse), strict=True))
+    warnings = give_warnings(model, assessed)
+    name, mode = product.name, product.policy.mode
+    eligible = within_caps(product.holdout, pd=assessed.pd, amount=assessed.amount, ruled=ruled)
+    per_case = zip(
+        cases,
+        new_ids(now, len(cases)),
+        verdicts,
+        ruled.tolist(),
+        eligible.tolist(),
+        epsilons(product.holdout, assessed.pd).tolist(),
+        assessed.pd.tolist(),
+        assessed.score.tolist(),
+        assessed.amount.tolist(),
+        assessed.expected_loss.tolist(),
+        strict=True,
+    )
+    decided: list[Decision | None] = []
+    draws = []
+    for row, values in enumerate(per_case):
+        case, decision_id, verdict, is_ruled, is_eligible, epsilon, pd, score, amount, loss = values
+        if math.isnan(amount):
+            amount = loss = None
+        elif not 0 <= amount <= MAX_MONEY:
+            case.fault = invalid_field(
+                f"features.{product.economics.amount}", f"Should be from 0 to {MAX_MONEY:,.0f}."
+            )
+            decided.append(None)
+            continue
+        application, draw = case.application, NO_DRAW
+        if is_eligible and mode == "live" and not application.dry_run:
+            draw = await lottery.enter(
+                case, epsilon=epsilon, amount=amount, approved=verdict == APPROVE
+            )
+        decided.append(
+            Decision(
+                decision_id,
+                now,
+                name,
+                case.key,
+                case.token,
+                case.fingerprint,
+                application.revision,
+                len(case.earlier) + 1,
+                release.id,
+                release.model_version,
+                release.policy_version,
+                case.key_id,
+                mode,
+                "approve" if draw.drawn else VERDICTS[verdict],
+                VERDICTS[verdict],
+                is_ruled,
+                pd,
+                score,
+                amount,
+                loss,
+                draw.ticket,
+                draw.probability,
+                draw.drawn,
+                application.application_id,
+                application.applicant_id,
+                case.features,
+                case.groups,
+                orjson.dumps(reasons[row]).decode() if row in reasons else "[]",
+                orjson.dumps(warnings[row]).decode() if row in warnings else "[]",
+            )
+        )
+        if draw.drawn:
+            charge = draw.charged_cents, draw.lease_id, draw.debit
+            draws.append(
+                LoggedDraw(decision_id, now, name, draw.probability, VERDICTS[verdict], *charge)
+            )
+    return decided, draws

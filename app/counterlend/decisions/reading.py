@@ -1,0 +1,142 @@
+"""Read stored decisions and the holdout log, as far as the caller's role allows."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import orjson
+import sqlalchemy as sa
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from counterlend.database.control_tables import products
+from counterlend.database.decision_tables import decisions, holdout_draws
+from counterlend.database.ids import first_id_at
+from counterlend.decisions.application import Identifier, Identities
+from counterlend.decisions.records import SELECT_DECISIONS, Decision
+from counterlend.errors import ErasedError, NotFoundError
+from counterlend.keys.roles import Caller, Role
+from counterlend.releases.release import Release
+from counterlend_models.assessment import Verdict, assess
+from counterlend_models.product import ProductName
+
+MAX_PAGE = 1_000
+
+
+class PageQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    product: ProductName | None = None
+    since: AwareDatetime | None = None
+    before: AwareDatetime | None = None
+    cursor: Annotated[uuid.UUID | None, Field(description="The last page's `next_cursor`.")] = None
+    limit: int = Field(default=100, ge=1, le=MAX_PAGE)
+
+
+class DecisionQuery(PageQuery):
+    application_id: Identifier | None = None
+    applicant_id: Identifier | None = None
+    decision: Verdict | None = None
+    model_version: int | None = Field(default=None, ge=1, lt=2**31)
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    raw_score: float
+    bias: float
+    contributions: dict[str, float]
+
+
+def get_decision(connection: sa.Connection, caller: Caller, decision_id: uuid.UUID) -> Decision:
+    query = SELECT_DECISIONS.where(decisions.c.id == str(decision_id), *_visible_to(caller))
+    row = connection.execute(query).first()
+    if row is None:
+        raise NotFoundError("There is no such decision, or this key may not read it.")
+    decision = Decision(*row)
+    if decision.is_erased:
+        raise ErasedError
+    return decision
+
+
+def explain(decision: Decision, release: Release) -> Explanation:
+    """Exact Shapley values, from the stored inputs and the release that decided them."""
+    model = release.bundle.model
+    columns = release.schema.columns([orjson.loads(decision.features or "{}")])
+    matrix = assess(release.product, model, columns).matrix
+    shares = model.forest.contributions(matrix)[0].tolist()
+    return Explanation(
+        raw_score=float(model.forest.margins(matrix)[0]),
+        bias=model.forest.bias,
+        contributions=dict(zip(model.encoder.names, shares, strict=True)),
+    )
+
+
+def list_decisions(
+    connection: sa.Connection,
+    caller: Caller,
+    query: DecisionQuery,
+    identities: Identities,
+) -> tuple[list[Decision], str | None]:
+    """Newest first, with the cursor of the next page."""
+    filters = []
+    names = (
+        [query.product] if query.product else connection.scalars(sa.select(products.c.name)).all()
+    )
+    if query.application_id is not None:
+        keys = [identities.application(name, query.application_id) for name in names]
+        filters.append(decisions.c.application_key.in_(keys))
+    if query.applicant_id is not None:
+        tokens = [identities.applicant(name, query.applicant_id) for name in names]
+        filters.append(decisions.c.applicant_token.in_(tokens))
+    if filters:
+        # A search by name must not tie an erased row back to its applicant.
+        filters.append(decisions.c.erased_at.is_(None))
+    for name, value in query.model_dump(include={"decision", "model_version"}).items():
+        if value is not None:
+            filters.append(decisions.c[name] == value)
+    rows, cursor = _page(connection, SELECT_DECISIONS.where(*filters), caller, query)
+    return [Decision(*row) for row in rows], cursor
+
+
+def list_draws(
+    connection: sa.Connection, caller: Caller, query: PageQuery
+) -> tuple[list[dict[str, Any]], str | None]:
+    draws, row = holdout_draws.c, decisions.c
+    select = sa.select(
+        row.id.label("decision_id"),
+        *(row.product, row.application_id, row.revision, row.pd, row.amount),
+        *(draws.probability, draws.policy_decision),
+        (draws.policy_decision != "approve").label("overrode"),
+        sa.cast(draws.charged_cents / 100.0, sa.Double).label("charged"),
+        draws.recorded_at.label("decided_at"),
+    ).join_from(holdout_draws, decisions, row.id == draws.decision_id)
+    rows, cursor = _page(connection, select, caller, query)
+    return [row._asdict() for row in rows], cursor
+
+
+def _visible_to(caller: Caller) -> list[sa.ColumnElement[bool]]:
+    filters: list[sa.ColumnElement[bool]] = []
+    if caller.products is not None:
+        filters.append(decisions.c.product.in_(caller.products))
+    if caller.role is Role.UNDERWRITER:
+        # A holdout loan is stored as approved, so this hides those too.
+        filters.append(decisions.c.decision != "approve")
+    return filters
+
+
+def _page(
+    connection: sa.Connection, select: sa.Select[*tuple[Any, ...]], caller: Caller, query: PageQuery
+) -> tuple[list[sa.Row[*tuple[Any, ...]]], str | None]:
+    """The first column of `select` is the decision's id."""
+    filters = _visible_to(caller)
+    if query.product is not None:
+        caller.require_product(query.product)
+        filters.append(decisions.c.product == query.product)
+    if query.since is not None:
+        filters.append(decisions.c.id >= first_id_at(query.since))
+    if query.before is not None:
+        filters.append(decisions.c.id < first_id_at(query.before))
+    if query.cursor is not None:
+        filters.append(decisions.c.id < str(query.cursor))
+    paged = select.where(*filters).order_by(decisions.c.id.desc()).limit(query.limit + 1)
+    rows = list(connection.execute(paged))
+    return rows[: query.limit], rows[query.limit - 1][0] if len(rows) > query.limit else None
