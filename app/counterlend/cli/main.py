@@ -4,7 +4,22 @@ import sys
 
 import typer
 
-from counterlend.cli import backtest, graph, init, plan
+from counterlend.cli import (
+    backtest,
+    demo,
+    graph,
+    import_model,
+    init,
+    keys,
+    outcomes,
+    plan,
+    releases,
+    reports,
+    retrain,
+    score,
+    serve,
+    train,
+)
 from counterlend.cli.terminal import note
 from counterlend.errors import CounterlendError, InvalidInputError, UnavailableError
 from counterlend_models.errors import ModelError
@@ -25,9 +40,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (init, graph, backtest):
+for module in (demo, init, train, import_model, retrain, serve, releases, score, graph, backtest):
     app.add_typer(module.commands)
-app.add_typer(plan.commands, name="holdout")
+holdout = typer.Typer(help="Plan, pause or resume the random holdout.", no_args_is_help=True)
+holdout.add_typer(plan.commands)
+holdout.add_typer(releases.holdout_commands)
+app.add_typer(holdout, name="holdout")
+app.add_typer(releases.policy_commands, name="policy")
+app.add_typer(outcomes.commands, name="outcomes")
+app.add_typer(reports.commands, name="report")
+app.add_typer(keys.commands, name="keys")
 
 
 def main() -> None:

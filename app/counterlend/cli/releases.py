@@ -1,0 +1,144 @@
+"""Commands that change what is live."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from counterlend.cli.terminal import (
+    AsJson,
+    ProductArgument,
+    ProductFileArgument,
+    note,
+    print_json,
+    print_table,
+)
+from counterlend.cli.workspace import Workspace
+from counterlend.errors import InvalidInputError, UnavailableError
+
+if TYPE_CHECKING:
+    from counterlend.releases.changes import Released
+
+commands = typer.Typer()
+policy_commands = typer.Typer(help="Release a policy.", no_args_is_help=True)
+holdout_commands = typer.Typer()
+
+Reason = Annotated[str | None, typer.Option(help="Why, for the release history.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Overrule the release gate's objections. Needs --reason.")
+]
+
+
+@commands.command()
+def promote(
+    name: ProductArgument,
+    version: Annotated[int, typer.Argument(min=1, max=2**31 - 1, help="As `train` printed it.")],
+    reason: Reason = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a model version live, under the live policy."""
+    from counterlend.releases.bundles import find_bundle
+    from counterlend.releases.changes import ModelRequest, release_model
+
+    check_force(force, reason)
+    workspace = Workspace()
+    with workspace.database.read() as connection:
+        sealed = find_bundle(connection, name, version)
+    sealed = sealed or workspace.registry.download(name, version)
+    request = ModelRequest(name, version, sealed, reason=reason, force=force)
+    released = release_model(workspace.database, workspace.actor, request)
+    publish_alias(workspace, name)
+    show_release(released, as_json)
+
+
+@commands.command()
+def rollback(
+    name: ProductArgument, reason: Reason = None, force: Force = False, as_json: AsJson = False
+) -> None:
+    """Go back to the model before the live one, under the live policy."""
+    from counterlend.releases.changes import roll_back
+
+    check_force(force, reason)
+    workspace = Workspace()
+    released = roll_back(workspace.database, workspace.actor, name, reason=reason, force=force)
+    publish_alias(workspace, name)
+    show_release(released, as_json)
+
+
+@commands.command()
+def history(name: ProductArgument, as_json: AsJson = False) -> None:
+    """Show who released what, when and why."""
+    from counterlend.releases import changes
+
+    releases = changes.history(Workspace().database, name)
+    if as_json:
+        print_json({"releases": releases})
+        return
+    rows = (
+        [
+            f"{release['recorded_at']:%Y-%m-%d %H:%M:%S}",
+            *(str(release[key]) for key in ("kind", "model_version", "policy_version", "actor")),
+            ("Forced: " if release["overruled"] else "") + (release["reason"] or ""),
+        ]
+        for release in releases
+    )
+    print_table(["When (UTC)", "What", "Model", "Policy", "Who", "Why"], rows)
+
+
+@policy_commands.command()
+def apply(file: ProductFileArgument, reason: Reason = None, as_json: AsJson = False) -> None:
+    """Release the file's policy, economics and holdout for the live model."""
+    from counterlend.releases.changes import apply_policy
+    from counterlend.releases.product_file import read_product_file
+
+    policy, workspace = read_product_file(file), Workspace()
+    show_release(apply_policy(workspace.database, workspace.actor, policy, reason=reason), as_json)
+
+
+@holdout_commands.command()
+def pause(name: ProductArgument, as_json: AsJson = False) -> None:
+    """Stop draws on every worker."""
+    _set_paused(name, True, as_json)
+
+
+@holdout_commands.command()
+def resume(name: ProductArgument, as_json: AsJson = False) -> None:
+    """Restart draws on every worker."""
+    _set_paused(name, False, as_json)
+
+
+def _set_paused(name: str, paused: bool, as_json: bool) -> None:
+    from counterlend.releases.changes import set_paused
+
+    workspace = Workspace()
+    set_paused(workspace.database, workspace.actor, name, paused=paused)
+    if as_json:
+        print_json({"product": name, "paused": paused})
+    else:
+        typer.echo(f"Draws for {name} {'stop' if paused else 'restart'} within about a second.")
+
+
+def check_force(force: bool, reason: str | None) -> None:
+    if force and not (reason or "").strip():
+        raise InvalidInputError("--force needs --reason, which is kept in the release history.")
+
+
+def publish_alias(workspace: Workspace, name: str) -> None:
+    from counterlend.registry.aliases import Aliases
+
+    try:
+        Aliases(workspace.database, workspace.registry, workspace.actor).publish(name)
+    except UnavailableError as error:
+        note(f"The release is live. {error} A running server sets the alias when it returns.")
+
+
+def show_release(released: "Released", as_json: bool) -> None:
+    if as_json:
+        print_json(released)
+        return
+    typer.echo(
+        f"{released.product} {'now' if released.changed else 'already'} serves "
+        f"model {released.model_version} under policy {released.policy_version}."
+    )
+    for warning in released.warnings:
+        note(f"Warning: {warning}")

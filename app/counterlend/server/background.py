@@ -1,0 +1,86 @@
+"""The one background process of each replica. A lease picks the replica that does the work."""
+
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+from prometheus_client import Gauge
+
+from counterlend.clock import Clock
+from counterlend.database.actions import Actor
+from counterlend.database.connection import Database
+from counterlend.database.leases import Lease
+from counterlend.errors import UnavailableError
+from counterlend.logs import log
+from counterlend.settings import Settings
+
+_TICK_SECONDS = 1.0
+_LEASE_SECONDS = 3.5
+
+
+class Background:
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        self._settings, self._clock = settings, clock
+        self._database = Database(settings)
+        self._lease = Lease(self._database, clock, "background", seconds=_LEASE_SECONDS)
+        self._stopping, self._leading = threading.Event(), threading.Event()
+        self._registry_seen_at = time.monotonic()
+        self._staleness = Gauge(
+            "counterlend_registry_staleness_seconds",
+            "Time since the registry last answered; 0 on replicas that do not watch it.",
+            multiprocess_mode="livemax",
+            registry=None,
+        )
+
+    def run(self) -> None:
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, lambda *_: self._stopping.set())
+        # In a thread of its own, so that a hung registry cannot cost us the lease.
+        threading.Thread(target=self._watch_registry, daemon=True).start()
+        self._repeat("lease", self._renew_lease)
+        self._lease.release()
+
+    def _renew_lease(self) -> None:
+        leading = False
+        try:
+            leading = self._lease.acquire()
+        finally:
+            if leading:
+                self._leading.set()
+            else:
+                self._leading.clear()
+                self._registry_seen_at = time.monotonic()
+            self._staleness.set(time.monotonic() - self._registry_seen_at)
+
+    def _watch_registry(self) -> None:
+        # MLflow takes seconds to import, which the lease and the staleness gauge do not wait for.
+        from counterlend.registry.aliases import Aliases
+        from counterlend.registry.client import Registry
+
+        aliases = Aliases(self._database, Registry(self._settings), Actor("mlflow", self._clock))
+
+        def watch() -> None:
+            if self._leading.is_set():
+                aliases.watch_all()
+                self._registry_seen_at = time.monotonic()
+
+        self._repeat("registry watch", watch)
+
+    def _repeat(self, name: str, task: Callable[[], None]) -> None:
+        """Run a task each second until the end, logging when it starts and stops failing."""
+        failing = False
+        while not self._stopping.is_set():
+            try:
+                task()
+                if failing:
+                    log.info(f"{name} recovered")
+                failing = False
+            except UnavailableError as error:
+                if not failing:
+                    log.error(f"{name} failed", cause=str(error))
+                failing = True
+            except Exception:
+                log.exception(f"{name} failed")
+                failing = True
+            self._stopping.wait(_TICK_SECONDS)
