@@ -123,7 +123,7 @@ def valuing_rows(applicant: IntArray) -> BoolArray:
 
 
 def _candidates(pd: FloatArray, product: Product) -> FloatArray:
-    percentiles = np.quantile(pd, np.arange(1, 100) / 100) if len(pd) else []
+    percentiles = np.quantile(pd, np.arange(1, 100) / 100) if len(pd) else pd
     own = [product.policy.approve_below, product.policy.decline_from, 1.0]
     return np.unique([float(f"{value:.3g}") for value in percentiles] + own)
 

@@ -114,10 +114,13 @@ class Sample:
         rate = float(weighted.imputed.mean())
         influence = weighted.imputed - rate
         if self.applicant is not None:
-            influence = np.bincount(np.unique(self.applicant, return_inverse=True)[1], influence)
+            person = np.unique(self.applicant, return_inverse=True)[1]
+            influence = np.bincount(person, influence).astype(float)
         # The second is Kish's size in expectation. It notices a rarely drawn band with no loan.
-        kish = count**2 / max(weighted.weight @ weighted.weight, weighted.potential.sum())
-        size = effective_size(rate=rate, variance=influence @ influence / count**2, kish=kish)
+        kish = count**2 / float(max(np.sum(weighted.weight**2), weighted.potential.sum()))
+        size = effective_size(
+            rate=rate, variance=float(influence @ influence) / count**2, kish=kish
+        )
         return Rate(Figure.wilson(rate, size), size)
 
 

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray
+from counterlend_models.arrays import BoolArray, DateArray, FloatArray, IntArray
 from counterlend_models.tape_settings import Outcome
 
-DateArray: TypeAlias = NDArray[np.datetime64]
 Event: TypeAlias = Literal["funded", "not_taken_up", "current", "delinquent", "defaulted", "repaid"]
 EVENTS: tuple[Event, ...] = (
     "funded",

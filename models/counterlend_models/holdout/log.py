@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray, is_missing
+from counterlend_models.arrays import BoolArray, DateArray, FloatArray, IntArray, is_missing
 from counterlend_models.assessment import APPROVE
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.estimation import MIN_LOANS, Sample
-from counterlend_models.holdout.labels import DateArray, Labels
+from counterlend_models.holdout.labels import Labels
 
 _MAX_REACH_BANDS = 50
 _ROWS_PER_REACH_BAND = 100

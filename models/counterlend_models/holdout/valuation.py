@@ -91,7 +91,7 @@ class Valuation:
         return self.of_nested((~approve).astype(np.int64), 1)[0]
 
     def of_nested(self, step: IntArray, steps: int) -> list[Value]:
-        """For each `k` below `steps`, the value of approving every row whose `step` is at most k."""
+        """For each k below `steps`, the value of approving the rows whose `step` is at most k."""
         sums = _RunningSums(step[self._rows], steps, self._applicant)
         unreached, unmeasured = (
             np.bincount(step[rows], minlength=steps).cumsum()[:steps].tolist()

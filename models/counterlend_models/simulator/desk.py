@@ -30,7 +30,8 @@ class Desk:
 
     def decide(self, product: Product, pd: FloatArray, *, before: dt.date) -> None:
         """Decide all that are waiting from before this day. `pd` covers every application."""
-        rows = slice(self._done, max(self._done, self._days.searchsorted(np.datetime64(before))))
+        stop = int(self._days.searchsorted(np.datetime64(before)))
+        rows = slice(self._done, max(self._done, stop))
         columns = product.feature_set.derive(take_rows(self._applications.applicants.columns, rows))
         by_rules = apply_rules(product, columns)[1]
         self._pd[rows], self._amount[rows] = pd[rows], amounts(product, columns)

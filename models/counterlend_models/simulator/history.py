@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray
+from counterlend_models.arrays import BoolArray, DateArray, FloatArray, IntArray
 from counterlend_models.assessment import DECLINE, REFER
 from counterlend_models.holdout.labels import (
     CURRENT,
@@ -18,7 +18,6 @@ from counterlend_models.holdout.labels import (
     FUNDED,
     NOT_TAKEN_UP,
     REPAID,
-    DateArray,
     LoanEvents,
     add_months,
 )
