@@ -29,12 +29,25 @@ def read_product_file(path: Path) -> Product:
 
 
 def parse_product(text: str, source: str) -> Product:
+    text = re.sub(r"\r\n?", "\n", text)
     try:
-        return Product.model_validate(tomllib.loads(re.sub(r"\r\n?", "\n", text)))
+        return Product.model_validate(tomllib.loads(text))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InvalidInputError(f"{source} is not valid TOML: {error}.") from None
+        raise InvalidInputError(
+            f"{source} is not valid TOML: {error}.{_culprit(text, error)}"
+        ) from None
     except ValidationError as error:
         raise _refusal(f"{source} is not a valid product file", error) from None
+
+
+def _culprit(text: str, error: Exception) -> str:
+    """The line at fault, written so that a no-break space shows."""
+    place = re.search(r"at line (\d+)", str(error))
+    if place is None:
+        return ""
+    line = text.split("\n")[int(place[1]) - 1][:200]
+    curly = " Use straight quotes." if re.search("[\u2018\u2019\u201c\u201d]", line) else ""
+    return f" The line reads {line!r}.{curly}"
 
 
 def parse_tape_settings(pairs: Iterable[str]) -> TapeSettings:

@@ -61,7 +61,8 @@ def _field(reports: Tape, name: str, kind: ColumnKind) -> pl.Series:
 
 def _with_clean_fields(reports: Tape) -> Tape:
     fields, notes = {}, []
-    issuers = [_field(reports, name, "text") for name in ("filing", *_IDENTITY[1:3])]
+    # Some issuers change units from one month's filing to the next.
+    issuers = [_field(reports, name, "text") for name in ("filing", _PERIOD, *_IDENTITY[1:3])]
     for name in (name for name in _RATES if name in reports):
         rate = pl.col(name)
         # No pool has a tenth of its rates above 100%, or nine tenths below 1%.

@@ -1,6 +1,6 @@
 """CSV and its relatives.
 
-The standard library splits the rows, as polars pads short ones silently and takes neither a lone
+The standard library splits quoted rows, as polars pads short ones silently and takes neither a lone
 carriage return nor a space before a quote.
 """
 
@@ -41,8 +41,11 @@ def read_delimited(content: bytes, expect: Collection[str], settings: TapeSettin
     head = list(itertools.islice(text_lines(content, encoding), HEAD_ROWS))
     separator = settings.separator or _separator(head, expect)
     width = max((line.count(separator) + 1 for line in head), default=1)
-    rows = _rows(text_lines(content, encoding), separator)
-    cells = cells_from_grid(_batches(rows, max(BATCH_CELLS // width, HEAD_ROWS)), expect, settings)
+    lines = text_lines(content, encoding)
+    # With no quote in the file, each line is a row, and polars alone can split it.
+    rows, joint = (_rows(lines, separator), _UNIT) if b'"' in content else (lines, separator)
+    batches = _batches(rows, joint, max(BATCH_CELLS // width, HEAD_ROWS))
+    cells = cells_from_grid(batches, expect, settings)
     cells.separator = separator
     if not settings.encoding and not encoding.startswith(("ascii", "utf")):
         cells.notes.append(
@@ -101,8 +104,8 @@ def _holds_rows(row: list[str], separator: str) -> bool:
     return len(row) > 2 and 2 * alike > len(inner)
 
 
-def _batches(rows: Iterator[str], size: int) -> Iterator[pl.Series]:
+def _batches(rows: Iterator[str], joint: str, size: int) -> Iterator[pl.Series]:
     while batch := list(itertools.islice(rows, size)):
         joined = pl.Series(batch, dtype=pl.String)
-        check_width(int(joined.str.count_matches(_UNIT, literal=True).to_numpy().max()) + 1)
-        yield joined.str.split(_UNIT)
+        check_width(int(joined.str.count_matches(joint, literal=True).to_numpy().max()) + 1)
+        yield joined.str.split(joint)

@@ -27,7 +27,8 @@ _OTHER_BINARY = (b"%PDF", b"7z\xbc", b"Rar!", b"BZh9", b"\xfd7zX", b"(\xb5/\xfd"
 # Up to four bytes of byte-order mark, and the zero bytes of UTF-16, come before the first sign.
 _LEAD = rb"[\xef\xbb\xbf\xff\xfe\x00\s]*"
 _XML = re.compile(_LEAD + rb"<\x00*(\?|!|[\w:\x00]+[\s\x00]+x|a\x00*s\x00*s|h\x00*t)")
-_JSON = re.compile(_LEAD + rb'(\[[\s\x00]*)?\{[\s\x00]*["\'}]')
+# A comment or a code fence above JSON must not make it pass for CSV.
+_JSON = re.compile(_LEAD + rb"((#|//|```)[^\n]*\n\s*)*" + rb'(\[[\s\x00]*)?\{[\s\x00]*["\'}]')
 _NOT_DATA = re.compile(r"(?i)(^|/)(__MACOSX/|\.|readme|licen[sc]e)|\.(md|pdf|docx?|xsd|html?)$")
 
 
@@ -88,7 +89,7 @@ def read_cells(path: Path, expect: Collection[str], settings: TapeSettings) -> t
 
 
 def _on_disk(path: Path) -> _Source:
-    return _Source(path.name, path.stat().st_size, functools.partial(path.open, "rb"))
+    return _Source(path.name, path.stat().st_size, lambda: path.open("rb"))
 
 
 def _sources(path: Path, member: str | None, stack: contextlib.ExitStack) -> list[_Source]:

@@ -11,7 +11,7 @@ from counterlend.tapes.cells import Cells, check_width, column_name, trimmed
 from counterlend.tapes.header import HEAD_ROWS, Row, find_header
 from counterlend_models.tape_settings import TapeSettings
 
-_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)\b"
+_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)(\s*:|\s+[\pL(]|$)"
 _FOOT_ROWS = 5
 
 
@@ -81,11 +81,10 @@ def _not_loans(names: Row, *, is_last: bool) -> dict[str, pl.Expr]:
         # Words with no separator. A lone id or number is more likely a row that was cut short.
         tests["remark"] = (pl.col("length") == 1) & leading.str.contains(r"\pL \pL|^\W+$")
     if is_last:
-        at_foot = pl.int_range(pl.len()) >= pl.len().cast(pl.Int64) - _FOOT_ROWS
         totals = leading.str.contains(_TOTAL).fill_null(False)
-        # A level called Total would be found further up as well, or have rows after it.
+        # A level called Total would be found further up as well, or have other rows after it.
         ends_file = totals.cast(pl.Int8).cum_min(reverse=True) == 1
-        tests["totals row"] = at_foot & ends_file & ~(totals & ~ends_file).any()
+        tests["totals row"] = totals & (totals == ends_file).all() & (totals.sum() <= _FOOT_ROWS)
     return tests
 
 

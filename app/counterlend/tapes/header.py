@@ -50,25 +50,25 @@ def _likeliest(head: Sequence[Row], expect: Collection[str]) -> int:
         best = [index for index, count in enumerate(found) if count == max(found)]
         widest = max(distinct[index] for index in best)
         return next(index for index in best if 2 * distinct[index] > widest)
-    wide = [index for index, count in enumerate(distinct) if 2 * count > max(distinct)]
-    first_values = next((index for index in wide if _share_of_values(head[index]) > 0), wide[0])
+    filled = [sum(map(bool, row)) for row in head]
+    wide = [index for index, count in enumerate(filled) if 2 * count > max(filled)]
+    first_values = next((index for index in wide if share_of_values(head[index]) > 0), wide[0])
     above = [index for index in wide if index < first_values][:3]
     # Of group names, column names and units, the column names are the most varied.
     return max(above, key=lambda index: (distinct[index], -index), default=wide[0])
 
 
-def _share_of_values(cells: Row) -> float:
+def share_of_values(cells: Row) -> float:
     filled = [cell for cell in cells if cell and cell.casefold() not in NO_QUANTITY]
     return sum(bool(_VALUE.fullmatch(cell)) for cell in filled) / max(len(filled), 1)
 
 
 def _is_caption(row: Row, below: Sequence[Row]) -> bool:
     """Whether this is a row of units or second names: only words, over columns of numbers."""
-    if _share_of_values(row) > 0:
+    if share_of_values(row) > 0:
         return False
     worded = [i for i, cell in enumerate(row) if cell and cell.casefold() not in NO_QUANTITY]
-    over_numbers = sum(
-        _share_of_values([other[index] for other in below[:30] if index < len(other)]) > 0.9
-        for index in worded
-    )
-    return over_numbers >= 2 or over_numbers == len(worded) == 1
+    under = {i: [other[i] for other in below[:30] if i < len(other)] for i in worded}
+    over_numbers = sum(share_of_values(cells) > 0.9 for cells in under.values())
+    # A loan with a mistyped number or two still has its id and its levels, over other words.
+    return over_numbers > 0 and (over_numbers == len(worded) or over_numbers >= 3)

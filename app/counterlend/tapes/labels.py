@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from counterlend.tapes.tape import DateArray, Tape
-from counterlend_models.arrays import BoolArray, FloatArray
+from counterlend.tapes.tape import Tape
+from counterlend_models.arrays import BoolArray, DateArray, FloatArray
 from counterlend_models.expressions import parse_condition
 from counterlend_models.tape_settings import Outcome, status_key
 

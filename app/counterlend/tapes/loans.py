@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from counterlend.errors import InvalidInputError
 from counterlend.tapes.labels import evaluate_condition, label
 from counterlend.tapes.reader import read_tape
-from counterlend.tapes.tape import DateArray, Tape
-from counterlend_models.arrays import BoolArray, Columns, is_missing, take_rows
+from counterlend.tapes.tape import Tape
+from counterlend_models.arrays import BoolArray, Columns, DateArray, is_missing, take_rows
 from counterlend_models.product import Product
 
 

@@ -29,7 +29,7 @@ AMBIGUOUS = 'a point or comma here could mark decimals or thousands. Set decimal
 AMBIGUOUS += " under [tape]"
 _OTHER_MARK = "its decimal mark is not the one that the rest use. Correct it, or set decimal"
 _OTHER_MARK += " under [tape]"
-_OTHER_UNIT = "its unit or currency is not the one that the rest of the column has"
+OTHER_UNIT = "its unit or currency is not the one that the rest of the column has"
 
 
 def folded(cells: pl.Expr) -> pl.Expr:
@@ -96,15 +96,16 @@ def _readings(cells: pl.Series) -> pl.DataFrame:
         fits = sound & digits.str.contains(_FORMS[mark]) & (number.abs() <= LARGEST)
         return pl.when(fits).then(number).alias(mark)
 
-    return parts.select("cell", "count", value("."), value(","), unit=pl.coalesce("currency", unit))
+    both = parts.select("cell", "count", value("."), value(","), unit=pl.coalesce("currency", unit))
+    # $1,200 is twelve hundred: prices have no third decimal.
+    dollars = (pl.col("unit").is_in(["$", "£"]) & (pl.col(".") > pl.col(","))).fill_null(False)
+    return both.with_columns(pl.when(~dollars).then(pl.col(",")))
 
 
 def _shown_mark(readings: pl.DataFrame) -> tuple[str, int]:
     """The mark that more cells insist on, and how many do."""
     point, comma = pl.col("."), pl.col(",")
-    # $1,200 is twelve hundred: prices have no third decimal.
-    dollars = pl.col("unit").is_in(["$", "£"]) & (point > comma)
-    points = readings.filter(point.is_not_null() & (comma.is_null() | dollars))["count"].sum()
+    points = readings.filter(point.is_not_null() & comma.is_null())["count"].sum()
     commas = readings.filter(comma.is_not_null() & point.is_null())["count"].sum()
     return (".", int(points)) if points >= commas else (",", int(commas))
 
@@ -128,6 +129,6 @@ def _settle(readings: pl.DataFrame, mark: str | None) -> pl.DataFrame:
         .when((point != comma) & (mark is None))
         .then(pl.lit(AMBIGUOUS))
         .when(odd_unit)
-        .then(pl.lit(_OTHER_UNIT))
+        .then(pl.lit(OTHER_UNIT))
     )
     return readings.select("cell", value=pl.when(fault.is_null()).then(value), fault=fault)

@@ -14,14 +14,13 @@ from numpy.typing import NDArray
 from counterlend.errors import InvalidInputError
 from counterlend.tapes.cells import NO_QUANTITY, NO_VALUE, Cells
 from counterlend.tapes.dates import date_order, parse_dates
-from counterlend.tapes.header import HEAD_ROWS, name_key
+from counterlend.tapes.header import HEAD_ROWS, name_key, share_of_values
 from counterlend.tapes.numbers import decimal_mark, folded, parse_numbers
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray, normalise_level
+from counterlend_models.arrays import BoolArray, DateArray, FloatArray, IntArray, normalise_level
 from counterlend_models.documents import did_you_mean
 from counterlend_models.tape_settings import TapeSettings
 
 ColumnKind: TypeAlias = Literal["text", "number", "boolean", "category", "date"]
-DateArray: TypeAlias = NDArray[np.datetime64]
 
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1.00", "1,0", "wahr", "vrai"), 1.0),
@@ -99,9 +98,9 @@ class Tape:
         if not found:
             shown = ", ".join(self.names[:12]) + (", ..." if len(self.names) > 12 else "")
             # With no header, the "names" would be an applicant's values.
-            headless = any(own[0].isdigit() for own in self.names[:12])
-            hint = " Its first row must name the columns." if headless else f" It has {shown}."
-            hint = did_you_mean(name, self.names) or hint
+            headless = share_of_values(self.names) > 0.2
+            hint = did_you_mean(name, self.names) or f" It has {shown}."
+            hint = " Its first row must name the columns." if headless else hint
             raise InvalidInputError(f"{self.source} has no column {name!r}.{hint}")
         own = name if name in found else found[0]
         if (name not in found and len(found) > 1) or self.is_repeated(own):
@@ -154,7 +153,7 @@ class Tape:
         # Rows share one string per level, which is a seventh of the memory.
         levels = values.drop_nulls().unique()
         codes = values.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(len(levels))
-        return np.array([*levels, None], dtype=object)[codes.to_numpy()]
+        return np.array([*levels, None], dtype=object).take(np.asarray(codes))
 
     def texts(self, name: str) -> NDArray[Any]:
         """Cells as written, less the spaces around them; None where empty."""

@@ -46,7 +46,7 @@ _IDENTIFIER = re.compile(
 _AFTER_ORIGINATION = re.compile(
     r"\b(recover(y|ies|ed)|hardship|settlement|deferral|forbearance|repossessed|repurchase\w*|"
     r"servic(er|ing)|reporting period|zero balance|chargedoff|pymnt|prncp|modification|"
-    r"payoff|paid through|payment plan|payment extended|remaining term|loan age|seasoning|"
+    r"payoff|paid through|payment plan|payment extended|remaining term\w*|loan age|seasoning|"
     r"months on book|current delinquency|loan status|account status|in default|has ended|"
     r"(charged?|writ(e|ten)) ?off (amount|amt|date|principal|balance|flag)|"
     r"(outstanding|remaining|unpaid|scheduled?) (principal|interest)|loss (amount|amt)|"
@@ -54,6 +54,13 @@ _AFTER_ORIGINATION = re.compile(
     r"^(total rec|last (fico|credit|payment|paid)|latest|next|actual|total actual|funded amnt|"
     r"orig projected|other (principal|assessed)|asset (added|subject)|default|defaulted)\b|"
     r"^(current )?(dpd|days past due|days late|arrears)$"
+)
+
+
+# What an underwriter records in the course of deciding.
+_VERDICT = re.compile(
+    r"\b(gdlin|guidelines?|(meets|within) policy|(denial|decline|reject\w*) (reason|code)s?)\b|"
+    r"^(action|decision|reviews?)( taken)?$"
 )
 
 
@@ -86,6 +93,10 @@ def proxy_for(name: str) -> str | None:
 
 def is_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.search(phrase(name)))
+
+
+def is_part_of_the_verdict(name: str) -> bool:
+    return bool(_VERDICT.search(phrase(name)))
 
 
 def is_written_after_origination(name: str) -> bool:

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from counterlend.tapes import dates, numbers
-from counterlend.tapes.labels import label, loan_states
+from counterlend.tapes.labels import loan_states
 from counterlend.tapes.tape import Tape
 from counterlend.training import column_names
 from counterlend.training.draft_reasons import draft_reason
@@ -63,7 +63,7 @@ def _monthly_histories(tape: Tape, names: list[str]) -> dict[str, str]:
         if (match := re.fullmatch(r"(\D+)(\d{1,3})", name)) and not tape.is_repeated(name):
             runs[match[1]][int(match[2])] = name
     spans = Counter(frozenset(run) for run in runs.values())
-    found = {}
+    found: dict[str, str] = {}
     for run in (run for run in runs.values() if len(run) >= 6):
         gaps = [tape.series(run[month], "category").null_count() for month in sorted(run)]
         steps = np.diff(gaps)
@@ -96,7 +96,7 @@ def _typed(tape: Tape, name: str, wanted: bool) -> Feature | str:
     if not levels.count():
         return "empty"
     number = tape.checked(name, "number")
-    unread = levels.filter(number.faults == numbers.NOT_A_NUMBER)
+    unread = levels.filter(number.faults.is_in([numbers.NOT_A_NUMBER, numbers.OTHER_UNIT]))
     kind: Kind = "category"
     sentinels: list[float | str] = []
     last_word = column_names.words(name)[-1:]
@@ -106,7 +106,9 @@ def _typed(tape: Tape, name: str, wanted: bool) -> Feature | str:
             return "a date; a model would learn the calendar"
         if levels.drop_nulls().is_in(["true", "false"]).all():
             kind = "boolean"
-    is_code = last_word == ["code"] and levels.n_unique() <= 50 and not wanted
+    is_code = not wanted and (
+        (last_word == ["code"] and levels.n_unique() <= 50) or levels.str.contains(r"^0\d+$").any()
+    )
     if kind == "category" and not is_code and len(unread) <= 0.5 * levels.count():
         worded = unread.unique().sort()
         if len(worded) <= 5 and not worded.str.contains(r"\d").any():
@@ -115,7 +117,7 @@ def _typed(tape: Tape, name: str, wanted: bool) -> Feature | str:
                 list(tape.take(_is_in(levels, worded)).series(name, "text").unique().sort()),
             )
         # A few stray cells in a column of numbers are for the user to correct, not a category.
-        elif len(unread) <= 0.05 * levels.count() and levels.n_unique() > 20:
+        elif len(unread) <= 0.2 * levels.count() and levels.n_unique() > 20:
             kind = "number"
     values = tape.array(name, kind, [str(code) for code in sentinels])
     if kind == "number":
@@ -153,6 +155,8 @@ def _by_values(name: str, values: NDArray[Any], wanted: bool) -> str | None:
         return "almost always empty"
     if is_text and len(counts) > max(0.5 * len(known), MIN_LEVEL_ROWS):
         return "an identifier or free text: most rows differ"
+    if is_text and len(counts) > 100 and len(known) < MIN_LEVEL_ROWS * len(counts):
+        return "has too many levels for a tape of this size"
     all_differ = not is_text and len(counts) == len(values) > MIN_LEVEL_ROWS
     if all_differ and (known % 1 == 0).all() and np.ptp(known) < 2 * len(known):
         return "an identifier: it numbers the rows"
@@ -166,17 +170,19 @@ class _Witness:
         # How a loan ended shows a leak more clearly than its state at the horizon does.
         states = loan_states(tape, outcome)
         ended = np.flatnonzero(states.default | states.repaid)
-        if not states.repaid.any():
-            ended = np.flatnonzero(~np.any(list(label(tape, outcome).excluded.values()), axis=0))
         self._ended = ended[sample_rows(states.default[ended])]
         self._defaulted = states.default[self._ended]
         self._all = sample_rows(states.open)
         self._open = states.open[self._all]
         self._amount = tape.numbers(amount)[self._ended] if amount else None
+        self._days = tape.dates(outcome.date)[self._all] if outcome.date else None
+        self._is_underwriting = outcome.purpose == "underwriter"
         self.flags: dict[str, BoolArray] = {}
 
     def leak(self, name: str, values: NDArray[Any]) -> str | None:
         ended = values[self._ended]
+        if self._is_underwriting and column_names.is_part_of_the_verdict(name):
+            return f"{_LEAK}: by its name, the underwriter writes it while deciding"
         if (auc := lone_auc(ended, self._defaulted)) >= SUSPECT_AUC:
             return f"{_LEAK}: by itself it has an AUC of {auc:.2f}"
         if settles_outcome(ended, self._defaulted):
@@ -189,6 +195,11 @@ class _Witness:
             share = ended / np.where(self._amount > 0, self._amount, np.nan)
             if (auc := lone_auc(share, self._defaulted)) >= SUSPECT_AUC:
                 return f"{_LEAK}: as a share of the amount it has an AUC of {auc:.2f}"
+        if self._days is not None and values.dtype != object:
+            days = pl.Series(self._days).to_physical()
+            pairs = pl.DataFrame({"x": values[self._all], "day": days}).drop_nans().drop_nulls()
+            if len(pairs) > MIN_LEVEL_ROWS and abs(pairs.select(pl.corr("x", "day")).item()) > 0.99:
+                return "moves in step with the origination date, as a loan's age does"
         return None
 
     def second_hand(self, values: NDArray[Any]) -> str | None:
