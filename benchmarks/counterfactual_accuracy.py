@@ -8,6 +8,7 @@ method is fitted on one tape and judged on fresh applicants: those whom Counterl
 
 import argparse
 import json
+import re
 import time
 import zlib
 from collections import defaultdict
@@ -216,11 +217,13 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--seconds", type=float, default=np.inf, help="stop after about this long")
     parser.add_argument("--tapes", type=int, default=400, help="at most this many for each world")
+    parser.add_argument("--only", default="", help="a pattern for names such as coverage/binary")
     options = parser.parse_args()
     options.results.touch()
     records = [json.loads(line) for line in options.results.read_text().splitlines()]
     done = {(record["study"], record["seed"]) for record in records}
-    jobs = [(s, seed) for s in STUDIES for seed in range(min(s.tapes, options.tapes))]
+    studies = [study for study in STUDIES if re.search(options.only, study.name)]
+    jobs = [(s, seed) for s in studies for seed in range(min(s.tapes, options.tapes))]
     jobs = [job for job in jobs if (job[0].name, job[1]) not in done]
     # Every study advances at the same rate, so an unfinished run shows them all.
     jobs.sort(key=lambda job: job[1] / min(job[0].tapes, options.tapes))

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, TypeAlias
 
+import numpy as np
 from pydantic import Field, StrictBool, StrictFloat, StrictStr, model_serializer, model_validator
 
-from counterlend_models.arrays import normalise_level
+from counterlend_models.arrays import FloatArray, normalise_level
 from counterlend_models.documents import Document
 from counterlend_models.expressions import Kind
 from counterlend_models.features import PRINTABLE
@@ -63,3 +64,13 @@ Intervention: TypeAlias = Mapping[str, Change]
 
 def describe(intervention: Intervention) -> str:
     return ", ".join(f"{name} {intervention[name]}" for name in sorted(intervention))
+
+
+def round_step(values: FloatArray) -> float:
+    """A round number near half the interquartile range; at least 1 for whole numbers."""
+    spread = float(
+        np.ptp(np.quantile(values, [0.25, 0.75])) or np.median(np.diff(np.unique(values)))
+    )
+    power = 10.0 ** np.floor(np.log10(spread / 2))
+    step = max(unit * power for unit in (1, 2, 5) if unit * power <= 1.001 * spread / 2)
+    return float(f"{max(step, 1) if (values == values.round()).all() else step:.1g}")

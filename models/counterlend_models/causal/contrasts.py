@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from counterlend_models.arrays import FloatArray, expit, take_rows
+from counterlend_models.causal.changes import round_step
 from counterlend_models.causal.effects import Z_95, Contrast
 from counterlend_models.causal.estimator import Estimate
 from counterlend_models.causal.logistic import fit_logistic, standardise, with_intercept
@@ -43,14 +44,6 @@ def average_contrasts(estimate: Estimate, *, is_boolean: bool) -> list[Contrast]
             )
         )
     return contrasts
-
-
-def round_step(values: FloatArray) -> float:
-    """A round number near half the interquartile range; at least 1 for whole numbers."""
-    spread = np.ptp(np.quantile(values, [0.25, 0.75])) or np.median(np.diff(np.unique(values)))
-    power = 10.0 ** np.floor(np.log10(spread / 2))
-    step = max(unit * power for unit in (1, 2, 5) if unit * power <= 1.001 * spread / 2)
-    return float(max(step, 1) if (values == values.round()).all() else step)
 
 
 def _changes(
@@ -93,5 +86,5 @@ def _unadjusted(estimate: Estimate, terms: list[Term]) -> tuple[FloatArray, Floa
 
 
 def _interval(value: float, gradient: FloatArray, covariance: FloatArray) -> tuple[float, float]:
-    margin = Z_95 * float(np.sqrt(max(gradient @ covariance @ gradient, 0.0)))
+    margin = Z_95 * max(float(gradient @ covariance @ gradient), 0.0) ** 0.5
     return value - margin, value + margin

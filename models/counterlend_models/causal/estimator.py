@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import xgboost
+from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
@@ -71,7 +72,7 @@ def estimate_effect(
     used = measurable_rows(treatment, columns[treatment], weights > 0)
     while True:
         sample = _sample(treatment, take_rows(columns, used), defaulted[used], weights[used], seed)
-        levels, axes = _axes(sample)
+        levels, axes = as_targets(sample.columns[treatment], sample.weights)
         guides = np.column_stack([sample.outcome, *(axis.values for axis in axes)])
         known = Controls.of(sample.columns, controls, guides)
         risk, *usual = cross_fit(
@@ -170,9 +171,8 @@ def _sample(
     return Sample(treatment, columns, outcome, weights / weights.mean(), folds)
 
 
-def _axes(sample: Sample) -> tuple[list[str], list[Target]]:
-    """A category's levels, commonest first; and the treatment in a form that is easy to predict."""
-    values, weights = sample.columns[sample.treatment], sample.weights
+def as_targets(values: NDArray[Any], weights: FloatArray) -> tuple[list[str], list[Target]]:
+    """A category's levels, commonest first; and the feature in a form that is easy to predict."""
     if values.dtype == object:
         levels = [level for level, _ in Counter(values).most_common()]
         return levels, [Target((values == level) * 1.0, weights, True) for level in levels]

@@ -60,8 +60,6 @@ def _fit_effect(
     defaulted: BoolArray,
     weights: FloatArray | None,
 ) -> tuple[Effect, Estimate]:
-    if name not in columns:
-        raise NotIdentifiedError(f"The training tape has no column {name}.")
     adjustment = find_adjustment(graph, name, columns.keys())
     if adjustment.selection_path and weights is None:
         raise NotIdentifiedError(
@@ -89,7 +87,7 @@ def _fit_effect(
         support=estimate.support,
         downstream=adjustment.downstream,
         assumption=_assumption(graph, name, adjustment, weighted=weights is not None),
-        warnings=_warnings(name, estimate),
+        warnings=_warnings(product, name, estimate),
         rows=int(estimate.used.sum()),
         contrasts=average_contrasts(estimate, is_boolean=product.features[name].type == "boolean"),
         unseen_gain=estimate.unseen_gain,
@@ -134,8 +132,10 @@ def _assumption(graph: CausalGraph, name: str, adjustment: Adjustment, *, weight
     return f"{text} The effect is observational, and was measured on {population}."
 
 
-def _warnings(name: str, estimate: Estimate) -> list[str]:
+def _warnings(product: Product, name: str, estimate: Estimate) -> list[str]:
     warnings = []
+    if product.outcome.purpose == "underwriter":
+        warnings.append(f"This product's PD is the chance of {product.outcome.pd_meaning}.")
     outcome = estimate.sample.outcome
     if (fewer := int(min(outcome.sum(), (1 - outcome).sum()))) < _FEW_DEFAULTS:
         warnings.append(

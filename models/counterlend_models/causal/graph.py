@@ -17,7 +17,7 @@ _ARROW = re.compile(r"(<-+>|<-+|-+>|↔|←|→)")
 
 
 class GraphError(ModelError):
-    """The product file's graph cannot be understood."""
+    """The product file's graph or grid cannot be understood."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,13 @@ class CausalGraph:
 
 
 def check_graph(product: Product) -> None:
-    """Raise GraphError if the graph names an unknown node or goes in a circle."""
+    """Raise GraphError if the graph names an unknown node or goes in a circle.
+
+    The grid's names and values are checked too, so that no fault waits until after the fitting.
+    """
+    settings = product.counterfactual
+    for fault in settings.grid.faults(product.feature_set, settings.treatments):
+        raise GraphError(fault)
     build_graph(product)
 
 
@@ -66,17 +72,19 @@ def build_graph(product: Product) -> CausalGraph:
     leads into default; so is a treatment with no stated path to it.
     """
     settings, formulas = product.counterfactual, product.feature_set.formulas
-    outcome = product.outcome.column if OUTCOME in product.features else OUTCOME
+    # The outcome also goes by its column's name, which a feature called "default" makes needful.
+    column = product.outcome.column or "outcome"
+    outcome = column if OUTCOME in product.features else OUTCOME
     extra = [*settings.unobserved, *filter(None, [settings.selection])]
     for name in extra:
-        if name in product.features or name in (outcome, product.outcome.column):
+        if name in product.features or name in (outcome, column):
             raise GraphError(
                 f"{name!r} is a feature or the outcome, so it cannot be counterfactual.unobserved "
                 "or counterfactual.selection."
             )
     dag = nx.DiGraph()
     dag.add_nodes_from([*product.features, *extra, outcome])
-    known = {name: name for name in dag} | {product.outcome.column: outcome}
+    known = {column: outcome} | {name: name for name in dag}
     stated = [edge for line in settings.graph for edge in _edges(line, known)]
     dag.add_edges_from(stated, source="stated")
     named = frozenset(itertools.chain.from_iterable(stated))

@@ -7,6 +7,7 @@ import networkx as nx
 
 from counterlend_models.causal.graph import (
     CausalGraph,
+    GraphError,
     open_path,
     with_ancestors,
     without_edges_from,
@@ -28,6 +29,71 @@ class Instrument:
     given: list[str]
 
 
+@dataclass(frozen=True, slots=True)
+class Identification:
+    """Every route to one treatment's effect. Training takes the back door only."""
+
+    treatment: str
+    adjust_for: list[str] | None
+    refusal: str | None
+    left_out: dict[str, str]  # why each other feature is no control
+    selection_path: str | None
+    front_door: list[str]
+    instruments: list[Instrument]
+
+
+@dataclass(frozen=True, slots=True)
+class Separation:
+    left: str
+    right: str
+    given: list[str]
+    separated: bool
+    open_path: str | None
+    warnings: list[str]
+
+
+def ask_separation(graph: CausalGraph, left: str, right: str, given: list[str]) -> Separation:
+    """Holding all of a formula's inputs fixed holds the formula fixed too."""
+    nodes = left, right, *given = [graph.node(name) for name in (left, right, *given)]
+    if left == right or {left, right} & {*given}:
+        raise GraphError("Ask about two different nodes, neither of which is held fixed.")
+    fixed = graph.fixed_by(given)
+    path = None if {left, right} & fixed else open_path(graph.dag, left, right, fixed)
+    warnings = [
+        f"No stated edge mentions {name}, so the graph may lack some of its links."
+        for name in nodes
+        if name not in graph.named | graph.formulas | {graph.outcome}
+    ]
+    return Separation(left, right, given, not path, graph.write(path) if path else None, warnings)
+
+
+def identify(graph: CausalGraph, treatment: str, observed: Collection[str]) -> Identification:
+    routes = (
+        find_front_door(graph, treatment, observed),
+        find_instruments(graph, treatment, observed),
+    )
+    try:
+        adjustment = find_adjustment(graph, treatment, observed)
+    except NotIdentifiedError as error:
+        return Identification(treatment, None, str(error), {}, None, *routes)
+    causes, left_out = nx.ancestors(graph.dag, graph.outcome), {}
+    for name in graph.features:
+        if name in adjustment.downstream:
+            role = "a formula of" if name in graph.formulas else "a result of"
+            is_mediator = name in causes - graph.formulas
+            left_out[name] = "a mediator" if is_mediator else f"{role} {treatment}"
+        elif name not in observed:
+            left_out[name] = "not on the tape"
+        elif name != treatment and name not in adjustment.controls:
+            is_collider = graph.dag.in_degree(name) > 1
+            left_out[name] = (
+                "a collider" if is_collider else f"no cause of it or of {graph.outcome}"
+            )
+    return Identification(
+        treatment, adjustment.controls, None, left_out, adjustment.selection_path, *routes
+    )
+
+
 def find_adjustment(graph: CausalGraph, treatment: str, observed: Collection[str]) -> Adjustment:
     """Controls that meet the back-door criterion, or NotIdentifiedError naming an open path.
 
@@ -41,6 +107,8 @@ def find_adjustment(graph: CausalGraph, treatment: str, observed: Collection[str
             f"{treatment} is a formula, so it cannot change while its inputs stay fixed. "
             f"Make a treatment of {' or '.join(dag.pred[treatment]) or 'another feature'} instead."
         )
+    if treatment not in observed:
+        raise NotIdentifiedError(f"The tape has no column for {treatment}.")
     if nx.has_path(dag, outcome, treatment):
         raise NotIdentifiedError(
             f"In the graph, {treatment} is a result of {outcome}, not a cause."

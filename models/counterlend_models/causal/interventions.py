@@ -77,8 +77,14 @@ def shared_terms(effects: Effects, intervention: Intervention) -> tuple[list[str
     return (
         [name for name in controls if name not in intervention],
         f"{joined} The changes are made in turn, and their effects on the log-odds are added.",
-        [warning for effect in chosen for warning in effect.warnings],
+        list(dict.fromkeys(warning for effect in chosen for warning in effect.warnings)),
     )
+
+
+def loss_given_default(product: Product) -> float:
+    """NaN for a model of underwriters' rejections, from which no loss follows."""
+    is_rejection = product.outcome.purpose == "underwriter"
+    return np.nan if is_rejection else product.economics.loss_given_default
 
 
 def move(

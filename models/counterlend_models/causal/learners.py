@@ -45,7 +45,7 @@ class Target:
         return Target(self.values[rows], self.weights[rows], self.binary, offset)
 
     def expected(self, predictions: FloatArray) -> FloatArray:
-        return expit(predictions) if self.binary else predictions  # type: ignore[no-any-return]
+        return expit(predictions) if self.binary else predictions
 
     def unexplained(self, predictions: FloatArray) -> float:
         """The share of its variance that the predictions leave."""

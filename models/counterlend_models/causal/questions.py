@@ -11,11 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, Columns, expit
-from counterlend_models.assessment import VERDICTS, Verdict, assess, give_warnings
+from counterlend_models.arrays import BoolArray, Columns, Matrix, expit
+from counterlend_models.assessment import VERDICTS, Verdict, assess
 from counterlend_models.causal.changes import Change
 from counterlend_models.causal.effects import Effects
-from counterlend_models.causal.interventions import Refusal, check_intervention, move, shared_terms
+from counterlend_models.causal.interventions import (
+    Refusal,
+    check_intervention,
+    loss_given_default,
+    move,
+    shared_terms,
+)
+from counterlend_models.encoding import RARE
 from counterlend_models.product import Product
 from counterlend_models.risk.model import RiskModel
 
@@ -89,12 +96,19 @@ def answer_questions(
     log_odds = now.log_odds + moves.gradients @ effects.theta + _ESTIMATE_AND_LIMITS * margins
     changed = expit(np.minimum(np.maximum(log_odds, -_LOG_ODDS_LIMIT), _LOG_ODDS_LIMIT))
     figures = np.array([now.pd, *changed, then.pd, now.amount, then.amount]).T.tolist()
-    warnings = give_warnings(model, now)
+    warnings: dict[int, list[str]] = {}
+    if (doubtful := _unfamiliar(model, now.matrix)).any():
+        for row, index in np.argwhere(doubtful).tolist():
+            # Answers outlive erasure, so unlike a decision's warning this does not quote the value.
+            text = (
+                f"Training showed the model few or no loans with this {model.encoder.names[index]}."
+            )
+            warnings.setdefault(row, []).append(text)
     for name, rows in moves.unusual.items():
         for row in rows.nonzero()[0].tolist():
             warnings.setdefault(row, []).append(f"This {name} is rare among similar applicants.")
 
-    severity = product.economics.loss_given_default
+    severity = loss_given_default(product)
     verdicts = zip(now.verdict.tolist(), then.verdict.tolist(), strict=True)
     questions = zip(refusals, interventions, outcomes, figures, verdicts, strict=True)
     results: list[Answer | Refusal] = []
@@ -108,7 +122,7 @@ def answer_questions(
         if rescored < pd < low or high < pd < rescored:
             notes.append("Re-scoring moves the PD against the effect, and the decision follows it.")
         loss = pd * amount * severity
-        priced = not math.isnan(amount + new_amount)
+        priced = not math.isnan(loss + new_amount)
         results.append(
             Answer(
                 pd=pd,
@@ -132,6 +146,11 @@ def answer_questions(
             )
         )
     return results
+
+
+def _unfamiliar(model: RiskModel, matrix: Matrix) -> BoolArray:
+    rare: BoolArray = (matrix == RARE) & model.is_category
+    return rare | (np.isnan(matrix) & model.is_never_missing)
 
 
 def _targets(

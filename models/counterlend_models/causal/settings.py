@@ -1,16 +1,17 @@
 """The product file's `[counterfactual]` table."""
 
+from collections.abc import Iterator
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from counterlend_models.causal.changes import Change, Value
-from counterlend_models.documents import Document
-from counterlend_models.features import Name
+from counterlend_models.documents import Document, did_you_mean
+from counterlend_models.features import FeatureSet, Name
 
 MAX_TREATMENTS = 100
 MAX_EDGES = 10_000
-MAX_GRID_SIDE = 500
+MAX_GRID_SIDE = 200
 
 
 class GridSettings(Document):
@@ -20,6 +21,30 @@ class GridSettings(Document):
     interventions: list[Annotated[dict[Name, Change], Field(min_length=1)]] = Field(
         default=[], max_length=MAX_GRID_SIDE
     )
+
+    def faults(self, features: FeatureSet, treatments: list[str]) -> Iterator[str]:
+        """Names that the product lacks, and values of the wrong type."""
+        entries = [
+            (
+                f"applicants.{label}",
+                name,
+                Change(to=value),
+                list(features.supplied),
+                "supplied feature",
+            )
+            for label, applicant in self.applicants.items()
+            for name, value in applicant.items()
+        ] + [
+            ("interventions", name, change, treatments, "treatment")
+            for changes in self.interventions
+            for name, change in changes.items()
+        ]
+        for key, name, change, known, role in entries:
+            place = f"counterfactual.grid.{key}"
+            if name not in known:
+                yield f"{place} names {name!r}, which is no {role}.{did_you_mean(name, known)}"
+            elif change.misfit(kind := features.kinds[name]):
+                yield f"{place}: the value for {name} does not suit a {kind}."
 
 
 class Counterfactual(Document):

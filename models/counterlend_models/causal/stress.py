@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, expit, row_count, take_rows
-from counterlend_models.assessment import VERDICTS, assess
+from counterlend_models.assessment import VERDICTS, Verdict, assess
 from counterlend_models.causal.changes import Intervention
 from counterlend_models.causal.effects import Effects
 from counterlend_models.causal.interventions import (
     Refusal,
     check_intervention,
+    loss_given_default,
     move,
     shared_terms,
 )
@@ -58,8 +59,8 @@ class Stress:
     portfolio: Totals  # every row; the unanswered and those outside the segment are unchanged
     unanswered: list[Unanswered]
     # What the policy makes of the answered rows, from their re-scored PDs.
-    decisions_before: dict[str, int]
-    decisions_after: dict[str, int]
+    decisions_before: dict[Verdict, int]
+    decisions_after: dict[Verdict, int]
     adjusted_for: list[str]
     assumption: str
     warnings: list[str]
@@ -124,9 +125,11 @@ class _Tally:
     def add(self, supplied: Columns, chosen: BoolArray) -> None:
         product, effects = self._product, self._effects
         now = assess(product, self._model, supplied)
-        losses = np.nan_to_num(now.expected_loss)
+        severity = loss_given_default(product)
+        exposed = now.amount * severity
+        losses = np.nan_to_num(now.pd * exposed)
         self._everyone += now.pd.sum(), losses.sum()
-        self._unpriced += int(np.isnan(now.amount).sum())
+        self._unpriced += int(np.isnan(exposed).sum())
         moves = move(product, effects, now.columns, self._targets(supplied, chosen))
         answered = chosen.copy()
         for refusal, rows in moves.refused:
@@ -137,8 +140,8 @@ class _Tally:
         then = assess(product, self._model, take_rows(moves.columns, answered))
         gradients = moves.gradients[answered]
         pd = expit(now.log_odds[answered] + gradients @ effects.theta)
-        priced = ~np.isnan(now.amount[answered] + then.amount)
-        at_risk = np.where(priced, then.amount, 0) * product.economics.loss_given_default
+        priced = ~np.isnan(exposed[answered] + then.amount)
+        at_risk = np.where(priced, then.amount * severity, 0)
         units = np.array([np.ones(len(pd)), at_risk])
         self._before += now.pd[answered].sum(), losses[answered][priced].sum()
         self._after += units @ pd
