@@ -1,5 +1,9 @@
-"""The one background process of each replica. A lease picks the replica that does the work."""
+"""The one background process of each replica.
 
+Every replica runs jobs. A lease picks the one that watches the registry.
+"""
+
+import functools
 import signal
 import threading
 import time
@@ -12,10 +16,14 @@ from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
 from counterlend.database.leases import Lease
 from counterlend.errors import UnavailableError
+from counterlend.jobs.claims import Claims
 from counterlend.logs import log
+from counterlend.server.job_process import run_job
+from counterlend.server.job_runner import JobRunner
 from counterlend.settings import Settings
 
 _TICK_SECONDS = 1.0
+_JOB_TICK_SECONDS = 0.25
 _LEASE_SECONDS = 3.5
 
 
@@ -38,8 +46,16 @@ class Background:
             signal.signal(stop, lambda *_: self._stopping.set())
         # In a thread of its own, so that a hung registry cannot cost us the lease.
         threading.Thread(target=self._watch_registry, daemon=True).start()
+        jobs = threading.Thread(target=self._run_jobs)
+        jobs.start()
         self._repeat("lease", self._renew_lease)
         self._lease.release()
+        jobs.join()
+
+    def _run_jobs(self) -> None:
+        work = functools.partial(run_job, self._settings)
+        runner = JobRunner(Claims(self._database, self._clock), work, self._stopping)
+        self._repeat("jobs", runner.run_waiting, _JOB_TICK_SECONDS)
 
     def _renew_lease(self) -> None:
         leading = False
@@ -67,8 +83,8 @@ class Background:
 
         self._repeat("registry watch", watch)
 
-    def _repeat(self, name: str, task: Callable[[], None]) -> None:
-        """Run a task each second until the end, logging when it starts and stops failing."""
+    def _repeat(self, name: str, task: Callable[[], None], seconds: float = _TICK_SECONDS) -> None:
+        """Run a task again and again until the end, logging when it starts and stops failing."""
         failing = False
         while not self._stopping.is_set():
             try:
@@ -83,4 +99,4 @@ class Background:
             except Exception:
                 log.exception(f"{name} failed")
                 failing = True
-            self._stopping.wait(_TICK_SECONDS)
+            self._stopping.wait(seconds)

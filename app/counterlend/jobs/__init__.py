@@ -1,0 +1,1 @@
+"""Slow work that routes hand to the background process."""
