@@ -1,0 +1,1 @@
+"""A simulated lender with two years of history, in a home folder of its own."""
