@@ -1,4 +1,4 @@
-"""Time and peak memory of reading large tapes: `python benchmarks/reading.py [csv] [xml]`.
+"""Time and peak memory of reading large tapes: `python -m benchmarks.reading [csv] [xml]`.
 
 Each file is read in a process of its own. The exit status is 1 if one needs 1 GB or more.
 """

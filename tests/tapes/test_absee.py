@@ -93,6 +93,7 @@ def test_the_template_keeps_servicing_out_of_the_origination_model(filings, tmp_
     assert (loans.columns["loan_to_value"][0], loans.columns["vehicle_age"][0]) == (1.25, 3)
     watched = read_loans(filings, second)
     assert watched.defaulted.tolist() == [False, True, True, True, False]
+    assert watched.dates is None
     assert (watched.columns["shortfall"][0], watched.columns["balance_ratio"][0]) == (0.25, 1)
     assert read_applicants(filings, second).columns["balance_ratio"].min() == 0.9
 

@@ -55,7 +55,7 @@ def test_loans_are_labelled_by_the_horizon(tape):
 1,Charged Off,2020-01-15,2021-01-15
 2,Charged Off,2020-01-15,2021-01-16
 3,Current,2020-06-30,
-4,Paid,2020-01-15,
+4,Paid,2020-02-15,
 5,Current,2020-07-01,
 6,Charged Off,2021-01-01,2021-05-01
 7,Paid,2021-01-01,

@@ -20,7 +20,7 @@ from counterlend_models.product import Product
 class Loans:
     columns: Columns
     defaulted: BoolArray
-    dates: DateArray | None
+    dates: DateArray | None  # also None where over two thirds of the loans share one date
     left_out: dict[str, int]  # each row is counted once, under its first cause
     missing: dict[str, int]  # by feature, where any value is
     notes: list[str]
@@ -86,6 +86,10 @@ def loans_of(tape: Tape, product: Product) -> Loans:
         *_column_notes(columns, missing, product),
     ]
     dates = None if labels.dates is None else labels.dates[labelled][kept]
+    # One pool's first report, say, which leaves no later period to validate on.
+    if dates is not None and np.unique(dates, return_counts=True)[1].max() > 2 * len(dates) / 3:
+        notes.append(f"Most loans have the same {product.outcome.date}, so it cannot order them.")
+        dates = None
     meaning = product.outcome.pd_meaning
     return Loans(columns, defaulted, dates, left_out, missing, notes, meaning, tape.take(kept))
 

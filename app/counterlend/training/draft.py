@@ -145,6 +145,11 @@ def draft_product(tape: Tape, request: Request) -> Draft:
         writer.comment("Left out:")
     for sentence in by_cause(left_out):
         writer.comment(f"- {sentence}")
+    if outcome.purpose == "underwriter":
+        tolerated = (
+            "Training sets decline_from to decline at most 2% of those whom underwriters approved."
+        )
+        writer.table("model", {"wrong_rejections": 0.02}, {"wrong_rejections": tolerated})
     amounts = features[amount].without_sentinels(tape.numbers(amount)) if amount else None
     write_terms(
         writer,
@@ -174,7 +179,7 @@ def write_terms(
     writer.table("economics", {"amount": amount or exposure} if amount or exposure else {})
     if predicts_rejection:
         cutoffs = 0.2, 0.8
-        basis = "Approve below a 20% chance of rejection, and decline from 80%."
+        basis = "Approve below a 20% chance of rejection."
     else:
         writer.key("loss_given_default", loss, f"A default loses {loss:.0%} of the amount.")
         writer.key("margin", margin, f"A repaid loan earns {margin:.0%} of the amount.")
