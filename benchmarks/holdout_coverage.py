@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the truth: with few loans, and in a messy simulated history.
 
-python benchmarks/holdout_coverage.py [--repeats 500] [--seed 0]
+python -m benchmarks.holdout_coverage [--repeats 500] [--seed 0]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """The true profit of the recommended cut-off, beside the approved-only choice and the best.
 
-    python benchmarks/holdout_profit.py [--repeats 50] [--soft-effect 0 1]
+    python -m benchmarks.holdout_profit [--repeats 50] [--soft-effect 0 1]
 
 Each run trains a model on officers' past approvals, lends to the safest 60% for a year with a
 5% holdout, waits for the outcomes, and chooses a cut-off on that model's PD. Profit is per

@@ -1,6 +1,6 @@
-"""Seconds to label a log and to compute each report from it, with no database.
+"""CPU seconds to label a log and to compute each report from it, with no database.
 
-python benchmarks/holdout_speed.py
+python -m benchmarks.holdout_speed
 """
 
 import datetime as dt
@@ -22,9 +22,9 @@ AS_OF = dt.date(2027, 3, 1)  # every vintage is mature, which is the most work
 
 
 def seconds(work: Callable[[], object]) -> str:
-    started = time.perf_counter()
+    started = time.process_time()
     work()
-    return f"{time.perf_counter() - started:.2f}"
+    return f"{time.process_time() - started:.2f}"
 
 
 def measure(decisions: int) -> list[str]:

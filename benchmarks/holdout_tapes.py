@@ -1,6 +1,6 @@
 """Backtest the holdout, and the planner's rates, on a fully labelled tape.
 
-    python benchmarks/holdout_tapes.py FILE.toml TAPE [--scores CACHE.npz]
+    python -m benchmarks.holdout_tapes FILE.toml TAPE [--scores CACHE.npz]
 
 A model trained on all outcomes declines the riskiest 35%. The file's rules, cut-offs and holdout
 play no part. Without amounts, every loan counts the same.

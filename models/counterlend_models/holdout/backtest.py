@@ -91,9 +91,16 @@ def score_tape(
             f"The policy approves {approved.sum():,} rows and its score declines "
             f"{declined.sum():,}. A backtest needs both: set a share to decline."
         )
+    try:
+        approved_only_pd = scores("approved loans only", approved)
+    except NotIdentifiedError as error:
+        raise NotIdentifiedError(
+            f"The {approved.sum():,} approved loans alone cannot train a model to compare with. "
+            f"{error} Decline a smaller share, or use a longer tape."
+        ) from None
     return ScoredTape(
         pd=pd,
-        approved_only_pd=scores("approved loans only", approved),
+        approved_only_pd=approved_only_pd,
         amount=amounts(product, columns),
         ruled=ruled,
         approved=approved,

@@ -69,6 +69,11 @@ class Weighted:
     fitted: FloatArray  # the PD, shifted in log-odds to agree with the weighted outcomes
     imputed: FloatArray  # fitted + weight × (outcome − fitted); its mean is the default rate
 
+    @property
+    def expected_squares(self) -> FloatArray:
+        """Each term's variance by design. A few lucky, heavy loans make the observed one small."""
+        return self.fitted * (1 - self.fitted) * self.potential
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sample:
@@ -116,11 +121,10 @@ class Sample:
         if self.applicant is not None:
             person = np.unique(self.applicant, return_inverse=True)[1]
             influence = np.bincount(person, influence).astype(float)
+        squares = float(max(np.sum(influence**2), weighted.expected_squares.sum()))
         # The second is Kish's size in expectation. It notices a rarely drawn band with no loan.
         kish = count**2 / float(max(np.sum(weighted.weight**2), weighted.potential.sum()))
-        size = effective_size(
-            rate=rate, variance=float(influence @ influence) / count**2, kish=kish
-        )
+        size = effective_size(rate=rate, variance=squares / count**2, kish=kish)
         return Rate(Figure.wilson(rate, size), size)
 
 

@@ -142,6 +142,7 @@ class Valuation:
             - 2 * rate * sums.product(imputed, ones)
             + rate**2 * sums.product(ones, ones)
         )
+        squares = np.maximum(squares, sums.total(weighted.expected_squares))
         spread = np.maximum(sums.total(weighted.weight**2), sums.total(weighted.potential))
         rates = [
             Figure.wilson(p, effective_size(rate=p, variance=variance, kish=kish))
