@@ -85,7 +85,9 @@ def test_an_effect_that_is_not_constant_is_followed(world, shape):
 
 @pytest.mark.parametrize("world", worlds.GRAPH_WORLDS)
 def test_the_graph_gives_the_total_effect_where_adjusting_for_everything_does_not(world):
-    tape = worlds.GRAPH_WORLDS[world](20_000, np.random.default_rng(2))
+    tape = worlds.GRAPH_WORLDS[world](
+        20_000 if world == "selection" else 6_000, np.random.default_rng(2)
+    )
     truth = np.average(tape.true_new_pd - tape.true_pd, weights=tape.weights)
     [right], [naive] = fit_tape(tape).summary(), fit(tape.columns, tape.defaulted).summary()
     assert right["change"] == "by +0.5"
@@ -125,9 +127,10 @@ def test_the_units_of_a_treatment_do_not_matter(unit):
     assert unit * scaled.theta == pytest.approx(fit(columns, defaulted).theta, rel=0.02)
 
 
-def test_far_outliers_do_not_flatten_the_slope():
+@pytest.mark.parametrize("far", [-9_000, 9_000])
+def test_far_outliers_do_not_flatten_the_slope(far):
     columns, defaulted = small_world(4_000)
-    t = np.where(np.arange(4_000) % 20 == 0, 5_000 + 1_000 * columns["t"], columns["t"])
+    t = np.where(np.arange(4_000) % 20 == 0, far + 1_000 * columns["t"], columns["t"])
     effects = fit(columns | {"t": t}, defaulted)
     ends = np.zeros(1), np.ones(1)
     slope = differences(effects.fitted["t"].terms, {"w": np.zeros(1)}, *ends) @ effects.theta

@@ -33,20 +33,27 @@ def test_without_a_graph_everything_is_a_control_but_the_treatments_formulas():
 
 def test_mediators_and_colliders_are_never_controls():
     found = routes(
-        "t m c k w",
+        "t m c d k w",
         "w -> t -> m -> default",
         "w -> default",
         "t <- u -> c <- v -> default",
+        "c -> d",
         "t -> k <- default",
         unobserved=["u", "v"],
     )
     assert found.adjust_for == ["w"]
-    assert found.left_out == {"m": "a mediator", "c": "a collider", "k": "a result of t"}
+    assert found.left_out == {
+        "m": "a mediator",
+        "c": "a collider",
+        "d": "no cause of it or of default",
+        "k": "a result of t",
+    }
 
 
 def test_a_partial_graph_drops_no_possible_confounder():
     assert routes("t a b c d", "t -> a", "b -> c").adjust_for == ["b", "c", "d"]
     assert routes("t a b", "t -> a -> default").adjust_for == ["b"]
+    assert routes("t a b", "t -> default", "a -> b").adjust_for == ["a", "b"]
 
 
 def test_a_refusal_names_the_open_path():

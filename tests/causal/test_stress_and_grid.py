@@ -57,8 +57,8 @@ def test_a_stress_recovers_the_true_change_in_expected_loss(trained, loans):
     poorer = book.columns | {"income": 0.9 * book.columns["income"]}
     changes = Lender().true_pd(poorer, book.soft_information) - book.true_pd
     found = stress.portfolio.expected_loss
-    # Three standard errors.
     truth = 0.6 * changes @ book.columns["loan_amount"]
+    # Three standard errors.
     assert found.change == pytest.approx(truth, abs=0.77 * np.ptp(found.interval))
 
 

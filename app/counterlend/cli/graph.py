@@ -134,7 +134,7 @@ def _print_graph(causal: "CausalGraph") -> None:
     if not causal.named:
         typer.echo("The product file states no edges.\n")
     if drawing := draw_text(causal):
-        typer.echo(f"{drawing}\n\n─╼ leads to an effect, and ╾ lists that effect's other causes.")
+        typer.echo(f"{drawing}\n")
     edges = causal.dag.in_edges(causal.outcome, data="source")
     if assumed := [cause for cause, _, source in edges if source == "assumed"]:
         typer.echo(f"Assumed to affect {causal.outcome}: {_listed(assumed)}.")

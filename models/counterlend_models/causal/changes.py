@@ -11,7 +11,8 @@ from counterlend_models.documents import Document
 from counterlend_models.expressions import Kind
 from counterlend_models.features import PRINTABLE
 
-Level = Annotated[StrictStr, Field(min_length=1, max_length=200, pattern=PRINTABLE)]
+MAX_LEVEL_LENGTH = 200
+Level = Annotated[StrictStr, Field(min_length=1, max_length=MAX_LEVEL_LENGTH, pattern=PRINTABLE)]
 Value: TypeAlias = StrictBool | StrictFloat | Level
 
 

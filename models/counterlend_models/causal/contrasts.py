@@ -33,13 +33,14 @@ def average_contrasts(estimate: Estimate, *, is_boolean: bool) -> list[Contrast]
         slopes = [weights * pd * (1 - pd) for pd in pds]
         raw = [expit(plain_log_odds[rows] + differences(plain, *end) @ plain_theta) for end in ends]
         shift, change = float(weights @ (end - start) @ theta), float(weights @ (pds[1] - pds[0]))
+        low, high = _interval(change, slopes[1] @ end - slopes[0] @ start, covariance)
         contrasts.append(
             Contrast(
                 change=label,
                 log_odds=shift,
                 log_odds_interval=_interval(shift, weights @ (end - start), covariance),
                 pd_change=change,
-                interval=_interval(change, slopes[1] @ end - slopes[0] @ start, covariance),
+                interval=(max(low, -1.0), min(high, 1.0)),
                 unadjusted_pd_change=float(weights @ (raw[1] - raw[0])),
             )
         )

@@ -6,17 +6,22 @@ from counterlend_models.causal.graph import CausalGraph
 
 
 def draw_text(graph: CausalGraph) -> str:
-    """Causes on the left. `╾` lists a node's other causes, and `...` stands for what is above."""
-    drawn = nx.DiGraph()
-    for name in nx.topological_sort(graph.dag):
-        drawn.add_node(name, label=name + _remark(graph, name))
-    drawn.add_edges_from(
-        (cause, effect)
-        for cause, effect, source in graph.dag.edges(data="source")
-        if source != "assumed"
-    )
-    drawn.remove_nodes_from(list(nx.isolates(drawn)))
-    return "\n".join(nx.generate_network_text(drawn)) if drawn else ""
+    """Each cause with its direct effects, causes first. Assumed edges are left out."""
+    fans = {}
+    for cause in nx.topological_sort(graph.dag):
+        edges = graph.dag.out_edges(cause, data="source")
+        if effects := [effect for _, effect, source in edges if source != "assumed"]:
+            fans[cause + _remark(graph, cause)] = effects
+    width = max(map(len, fans), default=0) + 2
+    lines: list[str] = []
+    for label, effects in fans.items():
+        stems = [f"{label} ".ljust(width, "-"), *[" " * width] * (len(effects) - 1)]
+        arrow = "+->" if len(effects) > 1 else "-->"
+        lines += (
+            f"{stem}{arrow} {effect}{_remark(graph, effect)}"
+            for stem, effect in zip(stems, effects, strict=True)
+        )
+    return "\n".join(lines)
 
 
 def _remark(graph: CausalGraph, name: str) -> str:

@@ -9,7 +9,7 @@ import orjson
 from numpy.typing import NDArray
 
 from counterlend_models.arrays import Columns, is_missing, normalise_level, row_count, take_rows
-from counterlend_models.causal.changes import Change, Value, describe, round_step
+from counterlend_models.causal.changes import MAX_LEVEL_LENGTH, Change, Value, describe, round_step
 from counterlend_models.causal.effects import Effects
 from counterlend_models.causal.questions import Answer, answer_questions
 from counterlend_models.documents import Document
@@ -188,7 +188,8 @@ def _typical(product: Product, columns: Columns) -> Applicant:
     for name, spec in product.feature_set.supplied.items():
         if name in columns and len(known := columns[name][~is_missing(columns[name])]):
             if spec.type == "category":
-                applicant[name] = Counter(known).most_common(1)[0][0]
+                for level, _ in Counter(filter(_can_be_stated, known)).most_common(1):
+                    applicant[name] = level
             else:
                 middle = float(np.quantile(known, 0.5, method="lower"))
                 applicant[name] = bool(middle) if spec.type == "boolean" else float(f"{middle:.4g}")
@@ -206,7 +207,7 @@ def _interventions(
         support = effect.support
         values = survey[name][support.holds(survey[name])]
         if support.levels:
-            kept += [{name: Change(to=level)} for level in support.levels]
+            kept += [{name: Change(to=level)} for level in filter(_can_be_stated, support.levels)]
         elif product.features[name].type == "boolean":
             kept += [{name: Change(to=value)} for value in (False, True)]
         elif len(np.unique(values)) <= 2:
@@ -215,6 +216,10 @@ def _interventions(
             step = round_step(values)
             kept += [{name: Change(by=steps * step)} for steps in (-2, -1, 1, 2)]
     return kept
+
+
+def _can_be_stated(level: str) -> bool:
+    return len(level) <= MAX_LEVEL_LENGTH and level.isprintable()
 
 
 def _column(product: Product, feature: str, values: list[Value | None]) -> NDArray[Any]:

@@ -98,8 +98,8 @@ def find_adjustment(graph: CausalGraph, treatment: str, observed: Collection[str
     """Controls that meet the back-door criterion, or NotIdentifiedError naming an open path.
 
     They are the observed causes of the treatment or of default that the treatment does not affect.
-    If any set meets the criterion, this one does (Tian, Paz and Pearl 1998). Being the largest,
-    it also removes the most noise.
+    If any set meets the criterion, this one does (Tian, Paz and Pearl 1998). Features that the
+    graph makes irrelevant join them where that opens no path, in case an edge was left out.
     """
     dag, outcome = graph.dag, graph.outcome
     if treatment in graph.formulas:
@@ -126,10 +126,14 @@ def find_adjustment(graph: CausalGraph, treatment: str, observed: Collection[str
             f"The effect of {treatment} is not identified: the back-door path {graph.write(path)} "
             "stays open, and no set of recorded features closes every such path."
         )
+    extras = [_upstream(graph, treatment, observed)]
     if graph.selection:
-        wider = causes_of(treatment, outcome, graph.selection)
-        if not open_path(back_doors, treatment, outcome, wider):
-            controls = wider
+        extras.append(causes_of(graph.selection))
+    for extra in extras:
+        wanted = {*controls, *extra} - nx.descendants(dag, outcome)
+        if not open_path(back_doors, treatment, outcome, wanted):
+            controls = [name for name in graph.features if name in wanted]
+    if graph.selection:
         path = open_path(dag, graph.selection, outcome, [treatment, *controls])
     return Adjustment(
         controls=controls,

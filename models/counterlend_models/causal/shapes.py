@@ -59,11 +59,16 @@ def first_curves(values: FloatArray) -> list[Curve]:
     lower, upper = np.quantile(values, [0.25, 0.75])
     if lower == upper and values.max() > upper:
         upper = np.median(values[values > upper])
-    fence = values[values <= upper + 3 * (upper - lower)].max()
-    bulk = np.minimum(values, fence).var()
-    if 0 < bulk < _BULK_SHARE * values.var():
-        return [Curve(kind="capped", at=fence), Curve(kind="hinge", at=fence)]
-    return [Curve(kind="line")]
+    reach = 3 * (upper - lower)
+    inside = values[(values >= lower - reach) & (values <= upper + reach)]
+    floor, fence = inside.min(), inside.max()
+    bulk = values.clip(floor, fence).var()
+    curves = [Curve(kind="line")]
+    if 0 < bulk < _BULK_SHARE * np.maximum(values, floor).var():
+        curves = [Curve(kind="capped", at=fence), Curve(kind="hinge", at=fence)]
+    if 0 < bulk < _BULK_SHARE * np.minimum(values, fence).var():
+        curves.append(Curve(kind="hinge", at=floor))
+    return curves
 
 
 def candidate_bends(values: FloatArray) -> list[Curve]:

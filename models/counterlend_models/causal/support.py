@@ -90,6 +90,8 @@ class Support(Document):
     def description(self) -> str:
         if self.levels:
             return "the levels " + ", ".join(self.levels)
+        if self.gap == (self.low, self.high):
+            return f"{figure(self.low)} and {figure(self.high)}"
         span = f"{figure(self.low)} to {figure(self.high)}"
         if self.gap:
             span += f", with no loans between {figure(self.gap[0])} and {figure(self.gap[1])}"
