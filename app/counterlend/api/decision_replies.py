@@ -8,6 +8,7 @@ from orjson import Fragment
 from pydantic import BaseModel, Field
 
 from counterlend.api.problems import Problem
+from counterlend.api.review_replies import FinalReply, ReviewReply
 from counterlend.decisions.records import Decision
 from counterlend.keys.roles import Caller
 from counterlend_models.assessment import Reason, Verdict
@@ -45,6 +46,8 @@ class DecisionRecord(DecisionReply):
     raw_score: float = Field(description="The model's log-odds, before calibration.")
     bias: float
     contributions: dict[str, float] = Field(description="With `bias`, they sum to `raw_score`.")
+    reviews: list[ReviewReply] = Field(description="Of this revision, oldest first.")
+    final: FinalReply
 
 
 class DecisionPage(BaseModel):

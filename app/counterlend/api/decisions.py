@@ -11,10 +11,12 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationErr
 
 from counterlend.api import decision_replies as replies
 from counterlend.api.problems import documented, problem
+from counterlend.api.review_replies import final_reply, review_reply
 from counterlend.api.routing import MAX_BULK_BODY, Json, Shortcut, TheCaller, TheService, allow
 from counterlend.database.threads import in_thread
 from counterlend.decisions import reading
 from counterlend.decisions.application import Application
+from counterlend.decisions.reviews import final_of, reviews_of
 from counterlend.errors import CounterlendError, UnavailableError
 from counterlend.keys.roles import Role
 
@@ -106,16 +108,19 @@ async def list_decisions(
     responses=documented(410),
 )
 async def get_decision(decision_id: uuid.UUID, caller: TheCaller, service: TheService) -> Json:
-    """One decision, with its inputs and every feature's contribution to its score."""
+    """One decision, with its inputs, every feature's contribution, its reviews and what stands."""
 
     def read() -> Json:
         with service.database.read() as connection:
             decision = reading.get_decision(connection, caller, decision_id)
+            reviews, final = reviews_of(connection, decision.id), final_of(connection, decision)
         release = service.catalogue.archive.get(decision.release_id)
         record = replies.reply(decision, caller) | {
             "applicant_id": decision.applicant_id,
             "features": Fragment(decision.features or "{}"),
             **dataclasses.asdict(reading.explain(decision, release)),
+            "reviews": [review_reply(review, decision.application_id) for review in reviews],
+            "final": final_reply(final),
         }
         # Those who decide on a loan are not shown protected attributes.
         if caller.sees_holdout:

@@ -93,7 +93,7 @@ def list_decisions(
     for name, value in query.model_dump(include={"decision", "model_version"}).items():
         if value is not None:
             filters.append(decisions.c[name] == value)
-    rows, cursor = _page(connection, SELECT_DECISIONS.where(*filters), caller, query)
+    rows, cursor = page(connection, SELECT_DECISIONS.where(*filters), caller, query)
     return [Decision(*row) for row in rows], cursor
 
 
@@ -109,8 +109,18 @@ def list_draws(
         sa.cast(draws.charged_cents / 100.0, sa.Double).label("charged"),
         draws.recorded_at.label("decided_at"),
     ).join_from(holdout_draws, decisions, row.id == draws.decision_id)
-    rows, cursor = _page(connection, select, caller, query)
+    rows, cursor = page(connection, select, caller, query)
     return [row._asdict() for row in rows], cursor
+
+
+def later_revision(*, approved: bool = False) -> sa.Exists:
+    """For a query of decisions: whether the application was decided again, or approved, since."""
+    later = decisions.alias("later").c
+    return sa.exists().where(
+        later.application_key == decisions.c.application_key,
+        later.sequence > decisions.c.sequence,
+        later.decision == "approve" if approved else sa.true(),
+    )
 
 
 def _visible_to(caller: Caller) -> list[sa.ColumnElement[bool]]:
@@ -118,25 +128,32 @@ def _visible_to(caller: Caller) -> list[sa.ColumnElement[bool]]:
     if caller.products is not None:
         filters.append(decisions.c.product.in_(caller.products))
     if caller.role is Role.UNDERWRITER:
-        # A holdout loan is stored as approved, so this hides those too.
-        filters.append(decisions.c.decision != "approve")
+        # A holdout loan is stored as approved, so this hides those too, and any revision that
+        # led up to one. Every other approval is hidden alike, so that absence says nothing.
+        filters += [decisions.c.decision != "approve", ~later_revision(approved=True)]
     return filters
 
 
-def _page(
-    connection: sa.Connection, select: sa.Select[*tuple[Any, ...]], caller: Caller, query: PageQuery
+def page(
+    connection: sa.Connection,
+    select: sa.Select[*tuple[Any, ...]],
+    caller: Caller,
+    query: PageQuery,
+    *,
+    oldest_first: bool = False,
 ) -> tuple[list[sa.Row[*tuple[Any, ...]]], str | None]:
-    """The first column of `select` is the decision's id."""
-    filters = _visible_to(caller)
+    """`select` reads or joins the decisions, and its first column is the id to page by."""
+    filters, row_id = _visible_to(caller), select.selected_columns[0]
     if query.product is not None:
         caller.require_product(query.product)
         filters.append(decisions.c.product == query.product)
     if query.since is not None:
-        filters.append(decisions.c.id >= first_id_at(query.since))
+        filters.append(row_id >= first_id_at(query.since))
     if query.before is not None:
-        filters.append(decisions.c.id < first_id_at(query.before))
+        filters.append(row_id < first_id_at(query.before))
     if query.cursor is not None:
-        filters.append(decisions.c.id < str(query.cursor))
-    paged = select.where(*filters).order_by(decisions.c.id.desc()).limit(query.limit + 1)
+        filters.append(row_id > str(query.cursor) if oldest_first else row_id < str(query.cursor))
+    order = row_id.asc() if oldest_first else row_id.desc()
+    paged = select.where(*filters).order_by(order).limit(query.limit + 1)
     rows = list(connection.execute(paged))
     return rows[: query.limit], rows[query.limit - 1][0] if len(rows) > query.limit else None

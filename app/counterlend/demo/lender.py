@@ -1,4 +1,4 @@
-"""Set up the simulated lender: its tape, its product file and its first model."""
+"""Set up the simulated lender: its tape, its product file, its model and its history."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, time
@@ -10,15 +10,17 @@ from dateutil.relativedelta import relativedelta
 from counterlend.clock import ManualClock
 from counterlend.database.actions import Actor
 from counterlend.database.migrate import open_database
+from counterlend.demo.history import History
 from counterlend.registry.aliases import Aliases
 from counterlend.registry.client import Registry
 from counterlend.releases.changes import ModelRequest, release_model
 from counterlend.releases.product_file import read_product_file
 from counterlend.settings import Settings
 from counterlend.training.train import train
+from counterlend_models.simulator.history import simulate_applications
 from counterlend_models.simulator.lender import PRODUCT_FILE, Lender
 
-MONTHS = 24
+MONTHS, PER_MONTH = 24, 1_200
 _PAST_APPLICANTS = 20_000
 _PAST_APPROVAL_RATE = 0.8
 # Its loan officers saw something that no feature records, so its tape flatters the risky.
@@ -46,6 +48,12 @@ def build(settings: Settings, now: datetime, progress: Callable[[str], None]) ->
         request = ModelRequest(product.name, trained.version, trained.sealed, with_policy=True)
         release_model(database, actor, request)
         Aliases(database, registry, actor).publish(product.name)
+        applications = simulate_applications(
+            _LENDER, start=start, months=MONTHS, per_month=PER_MONTH, rng=rng
+        )
+        History(database, clock, product.name, applications).write(
+            until=now.date(), progress=progress
+        )
     finally:
         database.close()
 

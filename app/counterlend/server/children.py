@@ -26,6 +26,7 @@ def start_worker(settings: Settings) -> ASGIApp:
         else:
             # What exists now lives for good; scanning it again would only pause requests.
             gc.freeze()
+            gc.set_threshold(20_000)
             return app
 
 

@@ -1,0 +1,101 @@
+"""Thousands of rows in or out in one call, below SQLAlchemy's cost per row."""
+
+import contextlib
+import itertools
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from typing import Any, TypeAlias
+
+import psycopg
+import sqlalchemy as sa
+
+from counterlend.database.columns import Instant
+from counterlend.database.connection import DatabaseUnavailableError
+
+Rows: TypeAlias = Collection[tuple[Any, ...]]
+
+
+@contextlib.contextmanager
+def driver_cursor(connection: sa.Connection) -> Iterator[Any]:
+    """The driver's own cursor, inside the connection's transaction."""
+    try:
+        with contextlib.closing(connection.connection.cursor()) as cursor:
+            yield cursor
+    except (psycopg.OperationalError, psycopg.InternalError, sqlite3.OperationalError) as error:
+        raise DatabaseUnavailableError(str(error).partition("\n")[0]) from error
+
+
+def insert_rows(connection: sa.Connection, columns: Sequence[sa.Column[Any]], rows: Rows) -> None:
+    into = f"{columns[0].table.name} ({_names(columns)})"
+    with driver_cursor(connection) as cursor:
+        if connection.dialect.name == "sqlite":
+            values = _for_sqlite(connection.dialect, columns, rows, reading=False)
+            cursor.executemany(f"INSERT INTO {into} VALUES {_marks(columns)}", values)
+            return
+        with cursor.copy(f"COPY {into} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(_type_names(connection.dialect, columns))
+            for row in rows:
+                copy.write_row(row)
+
+
+def find_rows(
+    connection: sa.Connection,
+    columns: Sequence[sa.Column[Any]],
+    by: Sequence[sa.Column[Any]],
+    keys: Rows,
+) -> list[tuple[Any, ...]]:
+    """The rows whose `by` columns, with which an index must begin, equal one of the distinct keys.
+
+    Each statement forces one probe of that index per key. A planner that went by the statistics of
+    a growing table would scan it.
+    """
+    if not keys:
+        return []
+    table, dialect = columns[0].table.name, connection.dialect
+    match = " AND ".join(f"{column.name} = column{n}" for n, column in enumerate(by, 1))
+    with driver_cursor(connection) as cursor:
+        if dialect.name == "sqlite":
+            wanted = ", ".join([_marks(by)] * len(keys))
+            cursor.execute(
+                f"SELECT {_names(columns)} FROM (VALUES {wanted}) CROSS JOIN {table} ON {match}",
+                [*itertools.chain.from_iterable(_for_sqlite(dialect, by, keys, reading=False))],
+            )
+            return [*_for_sqlite(dialect, columns, cursor.fetchall(), reading=True)]
+        arrays = ", ".join(f"%b::{name}[]" for name in _type_names(dialect, by))
+        aliases = ", ".join(f"column{n + 1}" for n in range(len(by)))
+        cursor.execute(
+            f"SELECT found.* FROM unnest({arrays}) AS wanted ({aliases}), "
+            f"LATERAL (SELECT {_names(columns)} FROM {table} WHERE {match} OFFSET 0) AS found",
+            [list(values) for values in zip(*keys, strict=True)],
+            binary=True,
+        )
+        return list(cursor.fetchall())
+
+
+def _names(columns: Sequence[sa.Column[Any]]) -> str:
+    return ", ".join(column.name for column in columns)
+
+
+def _marks(columns: Sequence[sa.Column[Any]]) -> str:
+    return f"({', '.join('?' * len(columns))})"
+
+
+def _type_names(dialect: sa.Dialect, columns: Sequence[sa.Column[Any]]) -> list[str]:
+    return [column.type.compile(dialect).lower() for column in columns]
+
+
+def _for_sqlite(
+    dialect: sa.Dialect, columns: Sequence[sa.Column[Any]], rows: Rows, *, reading: bool
+) -> Iterator[tuple[Any, ...]]:
+    """SQLite holds dates and times as text, in SQLAlchemy's spelling."""
+    by_column: list[Any] = list(zip(*rows, strict=True))
+    for index, column in enumerate(columns if rows else ()):
+        if isinstance(column.type, sa.Date | Instant):
+            kind = column.type.dialect_impl(dialect)
+            convert = (
+                kind.result_processor(dialect, None) if reading else kind.bind_processor(dialect)
+            )
+            assert convert is not None
+            by_column[index] = map(cache(convert), by_column[index])
+    return zip(*by_column, strict=True)

@@ -1,0 +1,201 @@
+"""People's decisions on applications. The service's own decision stays as it was made."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
+
+import orjson
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from counterlend.clock import Clock
+from counterlend.database.connection import Database
+from counterlend.database.decision_tables import decisions
+from counterlend.database.ids import new_ids
+from counterlend.database.locks import take_turn
+from counterlend.database.outcome_tables import IS_REFERRAL, reviews
+from counterlend.decisions.application import Identifier
+from counterlend.decisions.reading import PageQuery, get_decision, later_revision, page
+from counterlend.decisions.records import SELECT_DECISIONS, Decision
+from counterlend.errors import ConflictError
+from counterlend.keys.roles import Caller
+from counterlend.releases.schema import NOT_BLANK
+from counterlend.validation import invalid_field
+from counterlend_models.assessment import Verdict
+from counterlend_models.product import Money
+
+MAX_REVIEWS = 100
+Kind: TypeAlias = Literal["referral", "override", "appeal"]
+
+
+class ReviewReason(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    code: Identifier = Field(default="other", description="The lender's own, for counting.")
+    text: str = Field(max_length=500, pattern=NOT_BLANK)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: object) -> object:
+        return {"text": given} if isinstance(given, str) else given
+
+
+class ReviewRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    decision: Literal["approve", "decline"]
+    reasons: list[ReviewReason] = Field(min_length=1, max_length=10)
+    reviewer: Identifier | None = Field(default=None, description="By default, the key's name.")
+    kind: Kind | None = Field(
+        default=None, description="By default, `referral` for a referral and otherwise `override`."
+    )
+    amount: Money | None = Field(default=None, description="Approved in place of the amount asked.")
+    note: Annotated[str, Field(max_length=5_000, pattern=r"^[^\x00]*$")] | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.amount is not None and self.decision != "approve":
+            raise ValueError("Only an approval takes an amount.")
+        return self
+
+
+class Review(NamedTuple):
+    id: str
+    recorded_at: datetime
+    product: str
+    decision_id: str
+    sequence: int
+    # What the reviewer sent.
+    kind: Kind
+    decision: Verdict
+    amount: float | None
+    key_id: str
+    reviewer: str
+    reasons: str | None  # JSON. Erasure blanks it, and the note.
+    note: str | None
+
+    def repeats(self, other: "Review") -> bool:
+        start = self._fields.index("kind")
+        return self[start:] == other[start:]
+
+
+_SELECT_REVIEWS = sa.select(*(reviews.c[name] for name in Review._fields))
+
+
+@dataclass(frozen=True, slots=True)
+class Final:
+    """Where an application stands: its latest revision, and the last review of that."""
+
+    latest: Decision
+    review: Review | None
+
+    @property
+    def decision(self) -> Verdict:
+        return (self.review or self.latest).decision
+
+    @property
+    def amount(self) -> float | None:
+        """What is approved."""
+        if self.decision != "approve":
+            return None
+        changed = self.review.amount if self.review else None
+        return self.latest.amount if changed is None else changed
+
+
+def reviews_of(connection: sa.Connection, decision_id: str) -> list[Review]:
+    query = _SELECT_REVIEWS.where(reviews.c.decision_id == decision_id).order_by(reviews.c.sequence)
+    return [Review(*row) for row in connection.execute(query)]
+
+
+def final_of(connection: sa.Connection, decision: Decision) -> Final:
+    revisions = SELECT_DECISIONS.where(decisions.c.application_key == decision.application_key)
+    newest = revisions.order_by(decisions.c.sequence.desc()).limit(1)
+    latest = Decision(*connection.execute(newest).one())
+    return Final(latest, next(reversed(reviews_of(connection, latest.id)), None))
+
+
+def record_review(
+    database: Database, clock: Clock, caller: Caller, decision_id: uuid.UUID, asked: ReviewRequest
+) -> tuple[Review, Final]:
+    """A repeat of the last review returns the stored one."""
+    with database.write() as connection:
+        take_turn(connection, f"reviews {decision_id}")
+        decision = get_decision(connection, caller, decision_id)
+        earlier, final, now = (
+            reviews_of(connection, decision.id),
+            final_of(connection, decision),
+            clock(),
+        )
+        review = Review(
+            id=new_ids(now, 1)[0],
+            recorded_at=now,
+            product=decision.product,
+            decision_id=decision.id,
+            sequence=len(earlier) + 1,
+            kind=asked.kind or ("referral" if decision.decision == "refer" else "override"),
+            decision=asked.decision,
+            amount=asked.amount,
+            key_id=caller.key_id,
+            reviewer=asked.reviewer or caller.name,
+            reasons=orjson.dumps([dict(reason) for reason in asked.reasons]).decode(),
+            note=asked.note,
+        )
+        if earlier and review.repeats(earlier[-1]):
+            return earlier[-1], final
+        _check(review, earlier, final)
+        connection.execute(sa.insert(reviews).values(review._asdict()))
+    return review, Final(decision, review)
+
+
+def _check(review: Review, earlier: Sequence[Review], final: Final) -> None:
+    latest, after = final.latest, Final(final.latest, review)
+    if latest.id != review.decision_id:
+        raise ConflictError(f"Revision {latest.revision} replaced this one. Review {latest.id}.")
+    if latest.mode == "shadow":
+        raise ConflictError("A shadow decision is not acted on, so it takes no review.")
+    if len(earlier) >= MAX_REVIEWS:
+        raise ConflictError(f"A decision may have at most {MAX_REVIEWS} reviews.")
+    if (final.decision == "refer") != (review.kind == "referral"):
+        if final.decision == "refer":
+            raise invalid_field("kind", "This referral is still open, so its kind is referral.")
+        raise ConflictError(
+            f"No referral is open: the final decision is {final.decision}. To change it, send the "
+            "kind override or appeal."
+        )
+    if review.kind == "appeal" and final.decision != "decline":
+        raise ConflictError("Only a decline can be appealed.")
+    if review.kind == "override" and (after.decision, after.amount) == (
+        final.decision,
+        final.amount,
+    ):
+        raise ConflictError(
+            f"The final decision is already {final.decision}, so this overrides nothing."
+        )
+
+
+def list_referrals(
+    connection: sa.Connection, caller: Caller, query: PageQuery
+) -> tuple[list[Decision], str | None]:
+    """The referrals that nobody has reviewed and no revision has replaced, oldest first."""
+    waiting = SELECT_DECISIONS.where(
+        IS_REFERRAL,
+        decisions.c.mode == "live",
+        decisions.c.erased_at.is_(None),
+        ~sa.exists().where(reviews.c.decision_id == decisions.c.id),
+        ~later_revision(),
+    )
+    rows, cursor = page(connection, waiting, caller, query, oldest_first=True)
+    return [Decision(*row) for row in rows], cursor
+
+
+def list_reviews(
+    connection: sa.Connection, caller: Caller, query: PageQuery
+) -> tuple[list[tuple[Review, str | None]], str | None]:
+    """Each with its application's id, newest first."""
+    joined = _SELECT_REVIEWS.add_columns(decisions.c.application_id).join_from(
+        reviews, decisions, decisions.c.id == reviews.c.decision_id
+    )
+    rows, cursor = page(connection, joined, caller, query)
+    return [(Review(*row[:-1]), row[-1]) for row in rows], cursor

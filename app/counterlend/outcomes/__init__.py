@@ -1,0 +1,1 @@
+"""What became of the loans: events in, and the labelled log out."""

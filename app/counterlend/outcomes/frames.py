@@ -1,0 +1,84 @@
+"""A query's result as a polars frame, with no Python object per cell where that can be avoided."""
+
+import io
+import itertools
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from counterlend.database.bulk import driver_cursor
+
+_BATCH_ROWS = 20_000
+_TYPES: dict[type, pl.DataType] = {
+    bytes: pl.Binary(),
+    str: pl.String(),
+    int: pl.Int64(),
+    float: pl.Float64(),
+    bool: pl.Boolean(),
+    date: pl.Date(),
+}
+
+
+def utc_day(connection: sa.Connection, column: sa.Column[datetime]) -> sa.ColumnElement[date]:
+    if connection.dialect.name == "sqlite":
+        return sa.func.substr(column, 1, 10, type_=sa.Date)
+    return sa.cast(sa.func.timezone("UTC", column), sa.Date)
+
+
+def read_frame(
+    connection: sa.Connection,
+    query: sa.Select[*tuple[Any, ...]],
+    decoded: Sequence[pl.Expr] = (),
+) -> pl.DataFrame:
+    """`decoded` is computed on each batch, so that bulky text need never be held whole.
+
+    Parameters are written into the statement, which COPY requires; none may be binary.
+    """
+    schema = {
+        name: _TYPES[column.type.python_type] for name, column in query.selected_columns.items()
+    }
+    sql = str(query.compile(connection, compile_kwargs={"literal_binds": True}))
+    read = _from_sqlite if connection.dialect.name == "sqlite" else _from_postgresql
+    with driver_cursor(connection) as cursor:
+        batches = itertools.chain([pl.DataFrame(schema=schema)], read(cursor, sql, schema))
+        return pl.concat((batch.with_columns(decoded) for batch in batches), rechunk=True)
+
+
+def _from_sqlite(cursor: Any, sql: str, schema: dict[str, pl.DataType]) -> Iterator[pl.DataFrame]:
+    stored = {pl.Date(): pl.String(), pl.Boolean(): pl.Int64()}
+    cursor.execute(sql)
+    while rows := cursor.fetchmany(_BATCH_ROWS):
+        cells = list(itertools.chain.from_iterable(rows))
+        batch = pl.DataFrame(
+            pl.Series(name, cells[index :: len(schema)], stored.get(kind, kind))
+            for index, (name, kind) in enumerate(schema.items())
+        )
+        yield batch.select(
+            pl.col(name).str.to_date("%Y-%m-%d") if kind == pl.Date else pl.col(name).cast(kind)
+            for name, kind in schema.items()
+        )
+
+
+def _from_postgresql(
+    cursor: Any, sql: str, schema: dict[str, pl.DataType]
+) -> Iterator[pl.DataFrame]:
+    # The text that follows depends on these, and a server may be set otherwise.
+    cursor.execute(
+        "SET LOCAL DateStyle = ISO; SET LOCAL bytea_output = hex; SET LOCAL extra_float_digits = 1;"
+        # One core, like the process that reads it, so that decisions keep the others.
+        "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off"
+    )
+    decoders = {
+        pl.Binary(): lambda text: text.str.slice(2).str.decode("hex"),
+        pl.Boolean(): lambda text: text == "t",
+    }
+    written = {name: pl.String() if kind in decoders else kind for name, kind in schema.items()}
+    with cursor.copy(f"COPY ({sql}) TO STDOUT (FORMAT CSV, ENCODING UTF8)") as copy:
+        lines = iter(copy)
+        while text := b"".join(itertools.islice(lines, _BATCH_ROWS)):
+            yield pl.read_csv(io.BytesIO(text), has_header=False, schema=written).with_columns(
+                decoders[kind](pl.col(name)) for name, kind in schema.items() if kind in decoders
+            )

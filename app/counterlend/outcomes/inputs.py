@@ -1,0 +1,76 @@
+"""The features and protected attributes that were stored with each decision, as columns."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+from numpy.typing import NDArray
+
+from counterlend_models.arrays import BoolArray, Columns, is_missing, normalise_level
+from counterlend_models.features import FeatureSet
+from counterlend_models.holdout.log import Grouping
+
+# Callers name the attributes, so nothing else bounds their number. The commonest are kept.
+MAX_ATTRIBUTES = 50
+
+
+def decode_features(text: pl.Expr, features: FeatureSet, names: Collection[str]) -> pl.Expr:
+    """A struct of the supplied features among `names`, which is null where they were erased.
+
+    A value is missing where it was not sent, or an earlier release gave it another type.
+    """
+    kinds = {name: features.kinds[name] for name in features.supplied if name in names}
+    typed: dict[str, Callable[[pl.Expr], pl.Expr]] = {
+        "number": lambda value: value.cast(pl.Float64, strict=False),
+        "boolean": lambda value: pl.when(value.is_in(["true", "false"])).then(value == "true"),
+        "category": lambda value: value,
+    }
+    return text.str.json_decode(pl.Struct(dict.fromkeys(kinds, pl.String))).struct.with_fields(
+        typed[kind](pl.field(name)).alias(name) for name, kind in kinds.items()
+    )
+
+
+def as_columns(decoded: pl.Series) -> dict[str, NDArray[Any]]:
+    """In the form that models and rules read."""
+    columns = {}
+    for values in decoded.struct.unnest():
+        if values.dtype == pl.String:
+            codes, texts = _coded(values)
+            columns[values.name] = np.array([*map(normalise_level, texts), None], object)[codes]
+        else:
+            columns[values.name] = values.cast(pl.Float64).to_numpy(writable=True)
+    return columns
+
+
+def complete_rows(decoded: pl.Series, columns: Columns, features: FeatureSet) -> BoolArray:
+    """The rows that were not erased, and have every one of these features that is required."""
+    complete: BoolArray = decoded.is_not_null().to_numpy(writable=True)
+    for name, values in columns.items():
+        if not features.features[name].optional:
+            complete &= ~is_missing(values)
+    return complete
+
+
+def groupings(stored: pl.Series) -> dict[str, Grouping]:
+    """Few combinations of attributes occur, so each is parsed once."""
+    codes, texts = _coded(stored)
+    combinations: list[dict[str, str]] = [*map(orjson.loads, texts), {}]
+    sent: Counter[str] = Counter()
+    for combination, count in zip(combinations, np.bincount(codes).tolist(), strict=False):
+        sent.update(dict.fromkeys(combination, count))
+    found = {}
+    for name in sorted(sorted(sent, key=lambda name: (-sent[name], name))[:MAX_ATTRIBUTES]):
+        levels = [normalise_level(combination.get(name, "")) for combination in combinations]
+        grouping = Grouping.of(np.array(levels, dtype=object))
+        found[name] = Grouping(grouping.codes[codes], grouping.levels)
+    return found
+
+
+def _coded(values: pl.Series) -> tuple[NDArray[Any], list[str]]:
+    """Each row's index into the distinct texts. Null comes after the last."""
+    texts = values.drop_nulls().unique()
+    codes = values.cast(pl.Enum(texts)).to_physical().cast(pl.Int64).fill_null(len(texts))
+    return codes.to_numpy(), texts.to_list()

@@ -1,0 +1,155 @@
+"""Load the decision log, one row per application, labelled by the loan events."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from counterlend.database.decision_tables import decisions
+from counterlend.database.outcome_tables import outcomes, reviews
+from counterlend.outcomes.frames import read_frame, utc_day
+from counterlend.outcomes.inputs import groupings
+from counterlend.outcomes.period import Period
+from counterlend.outcomes.standing import standing_events
+from counterlend_models.assessment import APPROVE, VERDICTS
+from counterlend_models.holdout.labels import Labels, LoanEvents, label_loans
+from counterlend_models.holdout.log import DecisionLog
+
+# Taken from the revision that holds the ticket.
+_AS_DRAWN = "decided_on", "pd", "verdict", "ruled", "probability", "drawn"
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    log: DecisionLog
+    # In the log's order. Extra columns are the latest revision's, unless asked for `as_drawn`.
+    frame: pl.DataFrame
+
+
+def load_log(
+    connection: sa.Connection,
+    period: Period,
+    *,
+    extra: Sequence[sa.ColumnElement[Any]] = (),
+    decoded: Sequence[pl.Expr] = (),
+    as_drawn: Sequence[str] = (),
+) -> Loaded:
+    """`extra` are further columns of the decisions, and `decoded` replace bulky ones.
+
+    Protected attributes are filled in when `groups` is among the columns.
+    """
+    revisions = read_frame(connection, _revisions(connection, period, extra), decoded)
+    frame = _with_reviews(_one_each(revisions, as_drawn), _last_reviews(connection, period))
+    del revisions
+    # Rows come in no fixed order, and a random split or a sum of floats would show it.
+    frame = frame.with_columns(
+        number=_leading_bits(pl.col("application_key")),
+        applicant=_leading_bits(pl.coalesce("applicant_token", "application_key")),
+    ).sort("decided_on", "number")
+    names = *_AS_DRAWN, "amount", "approved", "manual", "applicant"
+    log = DecisionLog(
+        **{name: frame[name].to_numpy() for name in names},
+        labels=_labels(connection, period, frame),
+        groups=groupings(frame["groups"]) if "groups" in frame else {},
+    )
+    return Loaded(log, frame)
+
+
+def _revisions(
+    connection: sa.Connection, period: Period, extra: Sequence[sa.ColumnElement[Any]]
+) -> sa.Select[*tuple[Any, ...]]:
+    row = decisions.c
+    verdict = sa.case(
+        {name: index for index, name in enumerate(VERDICTS)}, value=row.policy_decision
+    )
+    return period.decisions(
+        *(row.application_key, row.applicant_token, row.sequence),
+        *(row.pd, row.amount, row.ruled, row.probability, row.drawn),
+        utc_day(connection, row.recorded_at).label("decided_on"),
+        verdict.label("verdict"),
+        row.ticket.is_not(None).label("has_ticket"),
+        *extra,
+    )
+
+
+def _one_each(revisions: pl.DataFrame, as_drawn: Sequence[str]) -> pl.DataFrame:
+    """Applicants who lose the draw revise more often than those who win it.
+
+    So the latest revision is an effect of the draw, and the one that took the ticket says which
+    population an application belongs to. The latest says only what came of it.
+    """
+    by_policy = pl.col("verdict") == APPROVE
+    revisions = revisions.with_columns(approved=by_policy | pl.col("drawn"), manual=False)
+    was_revised = pl.col("application_key").is_in(
+        revisions.filter(pl.col("sequence") > 1)["application_key"].implode()
+    )
+    revised = revisions.filter(was_revised).sort("sequence")
+    latest = revised.unique("application_key", keep="last", maintain_order=True)
+    tickets = revised.filter("has_ticket").unique(
+        "application_key", keep="first", maintain_order=True
+    )
+    both = latest.join(tickets, on="application_key", how="left", suffix=" then")
+    # A draw that was kept, or the policy's approval both times, is as random as it ever was.
+    unchanged = (
+        (pl.col("drawn") & pl.col("drawn then"))
+        | (by_policy & (pl.col("verdict then") == APPROVE))
+        | ~(pl.col("approved") | pl.col("approved then"))
+    )
+    merged = both.with_columns(
+        *(
+            pl.when("has_ticket then").then(f"{name} then").otherwise(name).alias(name)
+            for name in (*_AS_DRAWN, *as_drawn)
+        ),
+        manual=pl.col("has_ticket then").fill_null(False) & ~unchanged,
+    )
+    return pl.concat([revisions.filter(~was_revised), merged.select(revisions.columns)])
+
+
+def _last_reviews(connection: sa.Connection, period: Period) -> pl.DataFrame:
+    review = reviews.c
+    query = (
+        sa.select(
+            *(decisions.c.application_key, decisions.c.sequence, review.sequence.label("turn")),
+            (review.decision == "approve").label("review_approved"),
+            review.amount.label("review_amount"),
+        )
+        .join_from(reviews, decisions, decisions.c.id == review.decision_id)
+        .where(review.product == period.product.name, review.recorded_at < period.end)
+    )
+    in_order = read_frame(connection, query).sort("turn").drop("turn")
+    return in_order.unique(["application_key", "sequence"], keep="last", maintain_order=True)
+
+
+def _with_reviews(frame: pl.DataFrame, last_reviews: pl.DataFrame) -> pl.DataFrame:
+    """A review of a revision that was then replaced counts for nothing."""
+    reviewed = frame.join(last_reviews, on=["application_key", "sequence"], how="left")
+    return reviewed.with_columns(
+        approved=pl.coalesce("review_approved", "approved"),
+        amount=pl.coalesce("review_amount", "amount"),
+        manual=pl.col("manual") | pl.col("review_approved").is_not_null(),
+    ).drop("review_approved", "review_amount")
+
+
+def _leading_bits(key: pl.Expr) -> pl.Expr:
+    return key.bin.reinterpret(dtype=pl.Array(pl.Int64, 2)).arr.first()
+
+
+def _labels(connection: sa.Connection, period: Period, frame: pl.DataFrame) -> Labels:
+    query = standing_events(before=period.end).where(outcomes.c.product == period.product.name)
+    loans = frame.select("application_key").with_row_index("loan")
+    events = read_frame(connection, query).join(loans, on="application_key")
+    return label_loans(
+        decided_on=frame["decided_on"].to_numpy(),
+        approved=frame["approved"].to_numpy(),
+        events=LoanEvents(
+            loan=events["loan"].cast(pl.Int64).to_numpy(),
+            kind=events["kind"].to_numpy(),
+            occurred_on=events["occurred_on"].to_numpy(),
+            days_past_due=events["days_past_due"].cast(pl.Float64).to_numpy(),
+            amount=events["amount"].to_numpy(),
+        ),
+        as_of=period.as_of,
+        outcome=period.product.outcome,
+    )

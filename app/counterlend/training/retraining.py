@@ -1,0 +1,113 @@
+"""Train a challenger on the matured log, in which holdout loans stand for the declined."""
+
+from collections.abc import Callable
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from counterlend.clock import Clock
+from counterlend.database.connection import Database
+from counterlend.errors import InvalidInputError
+from counterlend.outcomes.matured import FeaturedLog, load_featured_log
+from counterlend.outcomes.period import READ_SECONDS, Period
+from counterlend.registry.client import Registry
+from counterlend.registry.versions import restore_versions
+from counterlend.tapes.loans import Loans, read_loans
+from counterlend.training.bundling import TrainingSet, fit_bundle
+from counterlend.training.train import Trained, register
+from counterlend_models.arrays import DateArray, take_rows
+from counterlend_models.holdout.retraining import TrainingRows, training_rows
+from counterlend_models.product import Product
+
+CHALLENGER = "challenger"
+# With fewer, the latest fifth of the loans is no later period.
+_MIN_VINTAGES = 3
+
+
+def retrain(
+    database: Database,
+    registry: Registry,
+    clock: Clock,
+    name: str,
+    *,
+    tape: Path | None = None,
+    as_of: date | None = None,
+    progress: Callable[[str], None],
+) -> Trained:
+    """Register the result under the `challenger` alias. What is live does not change."""
+    progress("Reading the log")
+    with database.read(READ_SECONDS) as connection:
+        period = Period.of(connection, clock, name, as_of)
+        product = period.product
+        if product.outcome.purpose != "origination":
+            raise InvalidInputError(
+                f"The log teaches default at origination, and the purpose of {name!r} is "
+                f"{product.outcome.purpose!r}. Train it on a tape."
+            )
+        featured = load_featured_log(connection, period)
+    past = None if tape is None else read_loans(tape, product)
+    chosen = training_rows(
+        featured.log,
+        usable=featured.usable,
+        tape_defaulted=None if past is None else past.defaulted,
+    )
+    progress("Opening the registry")
+    restore_versions(database, registry, name)
+    meaning = f"default within {product.outcome.horizon_months} months"
+    source = {
+        "source": "the decision log" + ("" if tape is None else f" and {tape.name}"),
+        "as_of": str(period.as_of),
+        "pd_meaning": meaning,
+        "log_rows": len(chosen.rows),
+        "holdout_loans": chosen.holdout_loans,
+        "effective_rows": round(chosen.effective_rows),
+        "left_out": {"erased, or lacks a required feature": featured.unusable_loans},
+        "notes": _notes(featured, chosen, past, meaning),
+    }
+    loans = training_set(product, featured, chosen, past)
+    bundle = fit_bundle(product, loans, source=source, progress=progress)
+    progress("Registering")
+    trained = register(database, registry, clock, bundle)
+    registry.set_alias(name, CHALLENGER, trained.version)
+    return trained
+
+
+def training_set(
+    product: Product, featured: FeaturedLog, chosen: TrainingRows, past: Loans | None
+) -> TrainingSet:
+    columns = product.feature_set.derive(take_rows(featured.supplied, chosen.rows))
+    days = featured.log.decided_on[chosen.rows]
+    dates: DateArray | None = (
+        days if len(np.unique(days.astype("M8[M]"))) >= _MIN_VINTAGES else None
+    )
+    if past is not None:
+        columns = {
+            name: np.concatenate([values, past.columns[name]])
+            for name, values in columns.items()
+            if name in past.columns
+        }
+        # Beside a large tape, the latest fifth could be the whole log, which would teach nothing.
+        dates = None
+    return TrainingSet(columns, chosen.defaulted, dates, chosen.weights)
+
+
+def _notes(
+    featured: FeaturedLog, chosen: TrainingRows, past: Loans | None, meaning: str
+) -> list[str]:
+    notes = [
+        f"The log gives {len(chosen.rows):,} matured loans, {chosen.holdout_loans:,} of them from "
+        f"the holdout. With their weights, all rows are worth {chosen.effective_rows:,.0f}."
+    ]
+    if not chosen.holdout_loans:
+        notes.append("With no holdout loan, the log teaches nothing about declined applicants.")
+    if count := featured.unusable_loans:
+        notes.append(f"Left out {count:,}: erased, or without a feature that is now required.")
+    if past is not None:
+        notes += [f"The tape: {note}" for note in past.notes]
+        if past.pd_meaning != meaning:
+            notes.append(
+                f"The tape's labels mean {past.pd_meaning!r}, and the log's {meaning!r}. Unless "
+                "those agree, the PD is a blend of the two."
+            )
+    return notes
