@@ -23,6 +23,7 @@ from counterlend_models.arrays import (
 from counterlend_models.encoding import RARE
 from counterlend_models.product import Policy, Product
 from counterlend_models.risk.model import RiskModel
+from counterlend_models.risk.scorecard import POINTS_PER_LOG_ODDS, SCORE_AT_EVEN_ODDS
 
 Verdict: TypeAlias = Literal["approve", "refer", "decline"]
 # In order of strictness, so that the strictest of several results is their maximum.
@@ -30,8 +31,6 @@ APPROVE, REFER, DECLINE = range(3)
 VERDICTS: tuple[Verdict, ...] = ("approve", "refer", "decline")
 
 MAX_REASONS = 4
-_POINTS_PER_LOG_ODDS = 20 / math.log(2)
-_SCORE_AT_EVEN_ODDS = 600 - _POINTS_PER_LOG_ODDS * math.log(50)
 
 
 class Reason(TypedDict):
@@ -62,7 +61,7 @@ class Assessments:
     @property
     def score(self) -> IntArray:
         """600 at odds of 50 to 1 against default, and 20 points more for twice the odds."""
-        return np.rint(_SCORE_AT_EVEN_ODDS - _POINTS_PER_LOG_ODDS * self.log_odds).astype(np.int64)
+        return np.rint(SCORE_AT_EVEN_ODDS - POINTS_PER_LOG_ODDS * self.log_odds).astype(np.int64)
 
 
 def assess(product: Product, model: RiskModel, supplied: Columns) -> Assessments:
@@ -83,7 +82,7 @@ def assess(product: Product, model: RiskModel, supplied: Columns) -> Assessments
         log_odds=log_odds,
         pd=pd,
         amount=amount,
-        expected_loss=pd * amount * product.economics.loss_given_default,
+        expected_loss=pd * amount * loss_given_default(product),
         rule_results=results,
         by_rules=by_rules,
         verdict=np.maximum(by_rules, apply_cutoffs(product.policy, pd)),
@@ -95,6 +94,12 @@ def amounts(product: Product, columns: Columns) -> FloatArray:
     if isinstance(amount, str) and amount in columns:
         return columns[amount]
     return np.full(row_count(columns), amount if isinstance(amount, float) else np.nan)
+
+
+def loss_given_default(product: Product) -> float:
+    """NaN for a model of underwriters' rejections, from which no loss follows."""
+    is_rejection = product.outcome.purpose == "underwriter"
+    return math.nan if is_rejection else product.economics.loss_given_default
 
 
 def apply_cutoffs(policy: Policy, pd: FloatArray) -> IntArray:
@@ -128,6 +133,7 @@ def give_reasons(
 
 def _feature_reasons(product: Product, model: RiskModel, matrix: Matrix) -> list[list[Reason]]:
     shares = model.forest.contributions(matrix)
+    shares += model.never_a_reason
     ranked = np.argsort(-shares, axis=1, kind="stable")[:, :MAX_REASONS]
     # Under a strict cut-off no feature need raise the PD; the least favourable is then given.
     raising = np.maximum((shares > 0).sum(axis=1), 1)

@@ -7,9 +7,11 @@ import orjson
 from pydantic import ValidationError
 
 from counterlend_models.causal.effects import Effects
+from counterlend_models.causal.grid import Grid
 from counterlend_models.documents import Document
 from counterlend_models.errors import InvalidModelError
 from counterlend_models.product import Product
+from counterlend_models.risk.findings import Findings
 from counterlend_models.risk.model import RiskModel
 
 FORMAT_VERSION = 1
@@ -32,6 +34,8 @@ class Bundle(Document):
     probes: Probes
     metrics: dict[str, float]  # on rows that the model never saw
     training: dict[str, Any]  # what it was trained on, for people to read
+    grid: Grid = Grid()
+    findings: Findings | None = None  # None for a model that was imported with no tape
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json().encode()
@@ -48,7 +52,7 @@ class Bundle(Document):
 
     def self_test(self) -> None:
         """Check that serving reproduces the trainer's scores, and that the reasons add up."""
-        if self.model.encoder.names != self.product.feature_set.modelled:
+        if sorted(self.model.encoder.names) != sorted(self.product.feature_set.modelled):
             raise InvalidModelError("The model's features are not those of its product file.")
         forest, width = self.model.forest, len(self.model.encoder.names)
         if {len(row) for row in self.probes.matrix} != {width}:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from counterlend_models import kernels
-from counterlend_models.arrays import FloatArray, IntArray, Matrix
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray, Matrix
 from counterlend_models.errors import InvalidModelError
 
 MAX_DEPTH = 32
@@ -36,6 +36,24 @@ class Forest:
             self._flatten(_trees_in_use(learner))
         except (KeyError, IndexError, TypeError, ValueError, ZeroDivisionError) as error:
             raise InvalidModelError("This is not an XGBoost tree model in JSON form.") from error
+
+    @property
+    def trees(self) -> int:
+        return len(self._roots)
+
+    @property
+    def depth(self) -> int:
+        return len(self._levels)
+
+    @cached_property
+    def used(self) -> BoolArray:
+        """Which features some tree tests."""
+        return np.isin(np.arange(self.width), self._nodes["feature"][~self._is_leaf])
+
+    def thresholds(self, feature: int) -> NDArray[np.float32]:
+        """The values with which a numeric feature is compared."""
+        tests = ~self._is_leaf & (self._nodes["feature"] == feature)
+        return np.unique(self._nodes["threshold"][tests])
 
     def margins(self, matrix: Matrix) -> FloatArray:
         margins = np.full(len(matrix), self._base)

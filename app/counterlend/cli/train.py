@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
+Promote = Annotated[bool, typer.Option("--promote", help="Make it live, with the file's policy.")]
+
 
 @commands.command()
 def train(
     file: ProductFileArgument,
     tape: TapeArgument,
-    promote: Annotated[
-        bool, typer.Option("--promote", help="Make it live, with the file's policy.")
-    ] = False,
+    promote: Promote = False,
     reason: Reason = None,
     force: Force = False,
     as_json: AsJson = False,
@@ -43,6 +43,20 @@ def train(
         trained = training.train(
             workspace.database, workspace.registry, workspace.clock, product, tape, step
         )
+    conclude(workspace, trained, promote=promote, reason=reason, force=force, as_json=as_json)
+
+
+def conclude(
+    workspace: Workspace,
+    trained: "Trained",
+    *,
+    promote: bool,
+    reason: str | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Report on a new version, and make it live if asked."""
+    product = trained.bundle.product
     if not as_json:
         describe(trained)
     released = go_live(workspace, trained, reason=reason, force=force) if promote else None
@@ -50,6 +64,9 @@ def train(
         print_json(summary(trained) | {"release": released})
     elif released:
         show_release(released, as_json=False)
+    elif product.outcome.purpose == "behavioural":
+        command = f"counterlend score {product.name} TAPE --version {trained.version} --out FILE"
+        typer.echo(f"To score a book: {command}")
     else:
         typer.echo(f"To make it live: counterlend promote {product.name} {trained.version}")
 
@@ -69,38 +86,25 @@ def go_live(
 
 
 def summary(trained: "Trained") -> dict[str, object]:
+    from counterlend.training.report.wording import cautions
+
     bundle = trained.bundle
+    rivals = bundle.findings.contenders if bundle.findings else []
     return {
         "product": bundle.product.name,
         "version": trained.version,
         "sha256": trained.sealed.sha256,
         **bundle.training,
         "metrics": bundle.metrics,
+        "comparisons": [rival.model_dump() for rival in rivals],
         "effects": bundle.effects.summary(),
+        "cautions": cautions(bundle),
+        "report": str(trained.report),
     }
 
 
 def describe(trained: "Trained") -> None:
-    bundle = trained.bundle
-    facts, metrics, reach = bundle.training, bundle.metrics, bundle.training["holdout_reach"]
-    mix = ", ".join(f"{verdict} {share:.1%}" for verdict, share in facts["decision_mix"].items())
-    lines = [
-        f"Registered {bundle.product.name} version {trained.version}: {facts['trees']} trees of "
-        f"depth {facts['depth']}, from {facts['rows']:,} loans, {facts['defaults']:,} defaulted.",
-        f"PD means: {facts['pd_meaning']}.",
-        *facts["notes"],
-        "",
-        f"On {facts['test_rows']:,} unseen loans ({facts['split']} split):",
-        f"  AUC {metrics['auc']:.3f}, KS {metrics['ks']:.3f}, Brier {metrics['brier']:.4f}",
-        f"  Mean PD {metrics['mean_pd']:.1%}, against a default rate of "
-        f"{metrics['default_rate']:.1%}",
-        f"  Decisions: {mix}",
-        f"  The holdout can reach {reach['reachable']:,} of the {reach['not_approved']:,} not "
-        f"approved, and would approve about {reach['expected_overrides']:,.0f}, budget allowing."
-        if bundle.product.holdout.is_on
-        else "  The holdout is off, so declined applicants will stay unmeasured.",
-        *(f"  The tape lacks the inputs of the rule {name}." for name in facts["rules_not_tried"]),
-        "",
-        *(f"Effect of {e['treatment']}: {e['reading']}" for e in bundle.effects.summary()),
-    ]
-    typer.echo("\n".join(lines))
+    from counterlend.training.report.digest import digest
+
+    headline = f"Registered {trained.bundle.product.name} version {trained.version}"
+    typer.echo(f"{headline}: {digest(trained.bundle)}\n\nReport: {trained.report}")

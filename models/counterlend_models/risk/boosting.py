@@ -1,44 +1,112 @@
-"""Fit a calibrated XGBoost model."""
+"""Fit a product's risk model: boosted trees, unless its settings choose the scorecard."""
 
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-import xgboost
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold
 
-from counterlend_models.arrays import BoolArray, Columns, FloatArray, Matrix, expit
-from counterlend_models.encoding import MIN_LEVEL_ROWS, RARE, Encoder
+from counterlend_models.arrays import BoolArray, Columns, FloatArray
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.features import FeatureSet
-from counterlend_models.risk.model import Platt, RiskModel
+from counterlend_models.risk.calibrating import HeldOut
+from counterlend_models.risk.model import RiskModel
+from counterlend_models.risk.points import fit_scorecard
+from counterlend_models.risk.sample import Sample
+from counterlend_models.risk.search import Search, Trial, search
 from counterlend_models.risk.settings import ModelSettings
+from counterlend_models.risk.trees import FoldFit, Learner
 
-MIN_PER_OUTCOME = 20
-_FOLDS = 4
-_DEPTHS = (2, 4, 7)
-_MAX_TREES = 1_000
-_PATIENCE = 25
-# A deeper model is slower to explain and harder to defend, so it must cut the loss by this share.
-_WORTH_MORE_DEPTH = 0.002
+_SEARCH_ROWS = 200_000
+# A scorecard is easier to defend, so the trees must cut its loss by this share to be "best".
+_WORTH_TREES = 0.005
+# The reduced candidate keeps the features that bring this share of the gain, and at most half.
+_REDUCED_GAIN = 0.9
 
 
 @dataclass(frozen=True, slots=True)
 class Fit:
     model: RiskModel
-    trees: int
-    depth: int
+    held_out: HeldOut
+    trials: list[Trial] = field(default_factory=list)
+
+    @property
+    def trees(self) -> int:
+        return self.model.forest.trees
+
+    @property
+    def depth(self) -> int:
+        return self.model.forest.depth
+
+    @property
+    def log_loss(self) -> float:
+        """Cross-validated on the training rows."""
+        return float(self.held_out.losses().mean())
 
 
-@dataclass(frozen=True, slots=True)
-class _Trial:
-    depth: int
-    trees: int
-    margins: FloatArray  # out of fold
-    loss: float
+class Candidates:
+    """The servable models of one set of training rows. Each is fitted when first asked for."""
+
+    def __init__(self, sample: Sample, progress: Callable[[str], None]) -> None:
+        self.sample, self._progress = sample, progress
+        self._learner = Learner(sample)
+
+    @cached_property
+    def chosen(self) -> Fit:
+        settings = self.sample.settings
+        if settings.family == "scorecard":
+            return self.scorecard
+        trees = self.reduced if self._is_limited else self.trees
+        if settings.family == "xgboost":
+            return trees
+        try:
+            scorecard = self.scorecard
+        except NotIdentifiedError:
+            return trees
+        return trees if trees.log_loss < scorecard.log_loss * (1 - _WORTH_TREES) else scorecard
+
+    @cached_property
+    def scorecard(self) -> Fit:
+        self._progress("Fitting the scorecard")
+        return Fit(*fit_scorecard(self.sample))
+
+    @cached_property
+    def trees(self) -> Fit:
+        found, fits = self._search
+        self._progress(f"Fitting trees of depth {found.shape.depth}")
+        return Fit(*self._learner.finish(found.shape, fits), found.trials)
+
+    @cached_property
+    def reduced(self) -> Fit:
+        """Trees on the strongest features. A fold ranks them without its held-out rows."""
+        found, fits = self._search
+        gains = np.array([self._learner.gains(fit) for fit in fits])
+        overall, count = gains.sum(axis=0), self.sample.settings.max_features
+        if not (count and self._is_limited):
+            needed = np.sort(overall)[::-1].cumsum().searchsorted(_REDUCED_GAIN * overall.sum()) + 1
+            count = max(1, min(int(needed), len(overall) // 2))
+        *by_fold, kept = np.argsort(-np.vstack([gains, overall]), kind="stable")[:, :count].tolist()
+        self._progress(f"Fitting trees on {count} of {len(overall)} features")
+        refits = self._learner.cross_validate(found.shape, kept=by_fold)
+        # One fold is enough for a model that is only compared.
+        refitted = list(itertools.islice(refits, None if self._is_limited else 1))
+        return Fit(*self._learner.finish(found.shape, refitted, kept), found.trials)
+
+    @property
+    def _is_limited(self) -> bool:
+        return (self.sample.settings.max_features or np.inf) < len(self.sample.encoder.names)
+
+    @cached_property
+    def _search(self) -> tuple[Search, list[FoldFit]]:
+        """The best shape, and its fits on the whole sample's folds."""
+        sample = self.sample
+        part = sample if sample.settings.is_sized else sample.at_most(_SEARCH_ROWS)
+        found = search(self._learner if part is sample else Learner(part), self._progress)
+        if part is sample:
+            return found, found.fits
+        self._progress(f"Fitting on all {len(sample.rows):,} rows: {found.shape}")
+        return found, list(self._learner.cross_validate(found.shape))
 
 
 def fit_risk_model(
@@ -50,133 +118,11 @@ def fit_risk_model(
     settings: ModelSettings,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Fit:
-    """Choose the size by cross-validation, calibrate on out-of-fold scores, and refit on all rows.
+    """Choose by cross-validation, calibrate on out-of-fold scores, and refit on all rows.
 
     `weights` are sampling weights: the PD is calibrated to the population that they stand for.
     """
-    defaults = int(defaulted.sum())
-    if min(defaults, len(defaulted) - defaults) < MIN_PER_OUTCOME:
-        raise NotIdentifiedError(
-            f"A model needs at least {MIN_PER_OUTCOME} defaults and {MIN_PER_OUTCOME} good loans "
-            f"to train on; there are {defaults} and {len(defaulted) - defaults}."
-        )
-    encoder = Encoder.fit(columns, features.modelled)
-    matrix = encoder.encode(columns)
-    weights = np.ones(len(matrix)) if weights is None else weights / weights.mean()
-    learner = _Learner(features, encoder, matrix, defaulted, weights, settings)
-
-    best: _Trial | None = None
-    for depth in [settings.depth] if settings.depth else _DEPTHS:
-        progress(f"Cross-validating trees of depth {depth}")
-        trial = learner.cross_validate(depth)
-        if best is not None and trial.loss > best.loss * (1 - _WORTH_MORE_DEPTH):
-            break
-        best = trial
-    assert best is not None
-
-    progress(f"Fitting {best.trees} trees of depth {best.depth}")
-    booster = xgboost.train(learner.parameters(best.depth), learner.everything(), best.trees)
-    complete = [not np.isnan(column).any() for column in matrix.T]
-    model = RiskModel(
-        encoder=encoder,
-        booster=booster.save_raw("json").decode(),
-        calibration=_fit_platt(best.margins, defaulted, weights),
-        never_missing=[name for name, full in zip(encoder.names, complete, strict=True) if full],
+    sample = Sample.of(
+        features=features, columns=columns, defaulted=defaulted, weights=weights, settings=settings
     )
-    return Fit(model, best.trees, best.depth)
-
-
-def _fit_platt(margins: FloatArray, defaulted: BoolArray, weights: FloatArray) -> Platt:
-    # The slight penalty keeps the slope finite when the scores separate the outcomes.
-    line = LogisticRegression(C=100, tol=1e-8).fit(margins[:, None], defaulted, weights)
-    if line.coef_[0, 0] <= 0:
-        raise NotIdentifiedError("The features do not predict default on rows left out of the fit.")
-    return Platt(slope=float(line.coef_[0, 0]), intercept=float(line.intercept_[0]))
-
-
-class _Learner:
-    def __init__(
-        self,
-        features: FeatureSet,
-        encoder: Encoder,
-        matrix: Matrix,
-        defaulted: BoolArray,
-        weights: FloatArray,
-        settings: ModelSettings,
-    ) -> None:
-        self._features, self._encoder, self._settings = features, encoder, settings
-        self._matrix, self._defaulted, self._weights = matrix, defaulted, weights
-        splitter = StratifiedKFold(_FOLDS, shuffle=True, random_state=settings.seed)
-        self._folds = list(splitter.split(matrix, defaulted))
-
-    def parameters(self, depth: int) -> dict[str, Any]:
-        signs = {"increasing": 1, "decreasing": -1, None: 0}
-        specs = [self._features.features[name] for name in self._encoder.names]
-        return {
-            "objective": "binary:logistic",
-            "max_depth": depth,
-            "eta": self._settings.learning_rate,
-            "subsample": 0.8,
-            "colsample_bytree": 0.8 if len(specs) > 4 else 1.0,
-            "min_child_weight": 0.5,
-            "monotone_constraints": tuple(signs[spec.monotone] for spec in specs),
-            "seed": self._settings.seed,
-        }
-
-    def everything(self) -> xgboost.QuantileDMatrix:
-        return self._training_data(np.arange(len(self._matrix)))
-
-    def cross_validate(self, depth: int) -> _Trial:
-        margins, sizes = np.empty(len(self._matrix)), []
-        for inside, outside in self._folds:
-            training = self._training_data(inside)
-            unseen = self._data(self._matrix[outside], outside, training)
-            booster = xgboost.train(
-                self.parameters(depth),
-                training,
-                self._settings.trees or _MAX_TREES,
-                evals=[] if self._settings.trees else [(unseen, "unseen")],
-                early_stopping_rounds=None if self._settings.trees else _PATIENCE,
-                verbose_eval=False,
-            )
-            sizes.append(self._settings.trees or booster.best_iteration + 1)
-            margins[outside] = booster.predict(
-                unseen, output_margin=True, iteration_range=(0, sizes[-1])
-            )
-        loss = log_loss(self._defaulted, expit(margins), sample_weight=self._weights)
-        return _Trial(depth, round(float(np.mean(sizes))), margins, loss)
-
-    def _training_data(self, rows: Any) -> xgboost.QuantileDMatrix:
-        """These rows, and a few copies that teach the trees about values that they lack.
-
-        A tree sends a value that it never saw down an arbitrary branch, which can be the safest.
-        Copies of evenly spaced rows, with that value put in, make it score like an average one.
-        """
-        matrix = self._matrix[rows]
-        by_outcome = np.argsort(self._defaulted[rows], kind="stable")
-        copied = by_outcome[np.linspace(0, len(rows) - 1, MIN_LEVEL_ROWS).astype(int)]
-        parts, sources = [matrix], [rows]
-        for index, name in enumerate(self._encoder.names):
-            spec, column = self._features.features[name], matrix[:, index]
-            unseen: list[float] = []
-            if (spec.optional or spec.formula) and not np.isnan(column).any():
-                unseen.append(np.nan)
-            if name in self._encoder.levels and not (column == RARE).any():
-                unseen.append(RARE)
-            for value in unseen:
-                parts.append(matrix[copied])
-                parts[-1][:, index] = value
-                sources.append(rows[copied])
-        return self._data(np.concatenate(parts), np.concatenate(sources))
-
-    def _data(
-        self, matrix: Matrix, rows: Any, bins_of: xgboost.QuantileDMatrix | None = None
-    ) -> xgboost.QuantileDMatrix:
-        return xgboost.QuantileDMatrix(
-            matrix,
-            label=self._defaulted[rows],
-            weight=self._weights[rows],
-            feature_types=self._encoder.feature_types,
-            enable_categorical=True,
-            ref=bins_of,
-        )
+    return Candidates(sample, progress).chosen

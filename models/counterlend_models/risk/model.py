@@ -1,43 +1,60 @@
 """A trained risk model, as data."""
 
+import itertools
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import orjson
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, Matrix, expit
 from counterlend_models.documents import Document
 from counterlend_models.encoding import Encoder
 from counterlend_models.forest import Forest
-
-# Keeps every PD strictly between 0 and 1 in double precision, so its logit is finite.
-_LOG_ODDS_LIMIT = 30.0
-
-
-class Platt(Document):
-    """A straight line from the raw score to the log-odds of default."""
-
-    slope: float = Field(gt=0)
-    intercept: float
-
-    def log_odds(self, margins: FloatArray) -> FloatArray:
-        line = self.slope * margins + self.intercept
-        return np.minimum(np.maximum(line, -_LOG_ODDS_LIMIT), _LOG_ODDS_LIMIT)
+from counterlend_models.risk.calibration import Calibration
+from counterlend_models.risk.scorecard import Scorecard
 
 
 class RiskModel(Document):
-    family: Literal["xgboost"] = "xgboost"
+    family: Literal["xgboost", "scorecard", "score table"] = "xgboost"
     encoder: Encoder
-    booster: str = Field(repr=False)  # XGBoost's own JSON
-    calibration: Platt
+    booster: str = Field(default="", repr=False)  # XGBoost's own JSON
+    scorecard: Scorecard | None = None  # a score table is a scorecard of one characteristic
+    calibration: Calibration
     # Features that had a value in every training row, so a missing one is a guess.
     never_missing: list[str] = []
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not bool(self.booster) == (self.scorecard is None) == (self.family == "xgboost"):
+            raise ValueError("An XGBoost model has a booster, and any other a scorecard.")
+        return self
+
     @cached_property
     def forest(self) -> Forest:
+        if self.scorecard:
+            return Forest(self.scorecard.as_trees(len(self.encoder.names)))
         return Forest(orjson.loads(self.booster))
+
+    @cached_property
+    def used(self) -> list[str]:
+        """The features that can move the score."""
+        return list(itertools.compress(self.encoder.names, self.forest.used))
+
+    @property
+    def description(self) -> str:
+        features = f"{len(self.used)} feature{'s' * (len(self.used) != 1)}"
+        return {
+            "xgboost": f"{self.forest.trees} trees of depth {self.forest.depth} on {features}",
+            "scorecard": f"a scorecard of {features}",
+            "score table": f"a table from {self.encoder.names[0]} to a PD",
+        }[self.family]
+
+    @cached_property
+    def never_a_reason(self) -> FloatArray:
+        """Added to contributions, it ranks last the features that the model ignores."""
+        return np.where(self.forest.used, 0.0, -np.inf)
 
     @cached_property
     def is_category(self) -> BoolArray:
