@@ -7,7 +7,8 @@ from filelock import FileLock
 
 from counterlend.settings import Settings
 from counterlend_models.bundle import Bundle
-from tests.support.bank import Bank, changed
+from counterlend_models.product import Product
+from tests.support.bank import Bank, train_simulated, with_product
 from tests.support.postgres import Postgres, find_programs
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -34,7 +35,7 @@ def real_data():
 def needs_postgres():
     if find_programs() is None:
         notice = "PostgreSQL is not installed (Debian: apt-get install postgresql)."
-        (pytest.fail if os.environ.get("REQUIRE_POSTGRESQL") else pytest.skip)(notice)
+        (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)(notice)
 
 
 @pytest.fixture(scope="session")
@@ -58,7 +59,7 @@ def bundle(tmp_path_factory, worker_id):
     path = (folder if worker_id == "master" else folder.parent) / "bundle.json"
     with FileLock(f"{path}.lock"):
         if not path.exists():
-            path.write_bytes(_train().to_bytes())
+            path.write_bytes(train_simulated().to_bytes())
     return Bundle.from_bytes(path.read_bytes())
 
 
@@ -75,18 +76,9 @@ def sqlite_bank(tmp_path, bundle):
         yield bank
 
 
-def _train():
-    import numpy as np
-
-    from counterlend.training.bundling import TrainingSet, fit_bundle
-    from counterlend_models.simulator.lender import Lender, auto_loan
-
-    product = changed(
-        auto_loan(),
-        model={"trees": 80, "depth": 3, "learning_rate": 0.1},
-        counterfactual={"treatments": ["loan_amount", "cosigner"]},
-    )
-    applicants = Lender().applicants(12_000, np.random.default_rng(0))
-    loans = TrainingSet(product.feature_set.derive(applicants.columns), applicants.defaults)
-    source = {"pd_meaning": product.outcome.pd_meaning, "notes": []}
-    return fit_bundle(product, loans, source=source, progress=lambda _: None)
+@pytest.fixture
+def second_product(bank, bundle):
+    """The name of another live product in `bank`."""
+    other = bundle.product.model_dump() | {"name": "van-loan"}
+    bank.release(with_product(bundle, Product.model_validate(other)), 1)
+    return other["name"]

@@ -44,10 +44,18 @@ class ReleaseRefusedError(CounterlendError):
     """A model or policy failed the release gate. The live release is unchanged."""
 
 
+class ConfirmationNeededError(CounterlendError):
+    def __init__(self, product: str, version: int) -> None:
+        super().__init__(
+            f"Version {version} passed the gate, and waits for an admin to confirm it: "
+            f"counterlend promote {product} {version}"
+        )
+
+
 class UnavailableError(CounterlendError):
     """The database or the registry did not answer. Trying again is safe."""
 
 
 class OverloadedError(UnavailableError):
     def __init__(self) -> None:
-        super().__init__("Too many requests are waiting. Nothing was stored; try again shortly.")
+        super().__init__("Too many requests are waiting. It is safe to try again shortly.")

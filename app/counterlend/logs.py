@@ -7,8 +7,6 @@ import traceback
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-log: structlog.stdlib.BoundLogger = structlog.get_logger("counterlend")
-
 
 def _without_exception_text(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
     """Keep an exception's class and place. Its message may quote an applicant's values."""
@@ -21,27 +19,29 @@ def _without_exception_text(_: WrappedLogger, __: str, event: EventDict) -> Even
     return event
 
 
+_STEPS: list[Processor] = [
+    structlog.stdlib.add_log_level,
+    structlog.stdlib.add_logger_name,
+    structlog.processors.TimeStamper(fmt="iso", utc=True),
+    _without_exception_text,
+]
+_AS_JSON = structlog.processors.JSONRenderer()
+
+# Not structlog's global logger, which until it is configured prints every local variable.
+log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
+    logging.getLogger("counterlend"), [*_STEPS, _AS_JSON]
+)
+
+
 def configure_logging() -> None:
-    """Send our own records and every library's through one formatter."""
-    shared: list[Processor] = [
-        structlog.stdlib.add_log_level,
-        structlog.stdlib.add_logger_name,
-        structlog.processors.TimeStamper(fmt="iso", utc=True),
-        _without_exception_text,
-    ]
-    formatter = structlog.stdlib.ProcessorFormatter
-    structlog.configure(
-        processors=[*shared, formatter.wrap_for_formatter],
-        logger_factory=structlog.stdlib.LoggerFactory(),
+    """For a server's processes: show our routine events, and give libraries' the same form."""
+    formatter, theirs = structlog.stdlib.ProcessorFormatter, logging.StreamHandler()
+    theirs.setFormatter(
+        formatter(foreign_pre_chain=_STEPS, processors=[formatter.remove_processors_meta, _AS_JSON])
     )
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        formatter(
-            foreign_pre_chain=shared,
-            processors=[formatter.remove_processors_meta, structlog.processors.JSONRenderer()],
-        )
-    )
-    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.basicConfig(handlers=[theirs], level=logging.WARNING, force=True)
+    ours = logging.getLogger("counterlend")
+    ours.handlers, ours.propagate = [logging.StreamHandler()], False
     for name in ("counterlend", "uvicorn.error"):
         logging.getLogger(name).setLevel(logging.INFO)
     # It logs a lost connection's traceback for every query that meets one.

@@ -11,6 +11,7 @@ from counterlend_models.documents import Document, did_you_mean
 from counterlend_models.errors import ExpressionError
 from counterlend_models.expressions import Expression, parse_expression
 from counterlend_models.features import Feature, FeatureSet, Name, Sentence
+from counterlend_models.governance import ReleaseLimits, Retention
 from counterlend_models.risk.settings import ModelSettings
 from counterlend_models.tape_settings import Outcome, TapeSettings
 
@@ -94,6 +95,8 @@ class Product(Document):
     policy: Policy
     holdout: Holdout
     counterfactual: Counterfactual = Counterfactual()
+    release: ReleaseLimits = ReleaseLimits()
+    retention: Retention = Retention()
 
     @cached_property
     def feature_set(self) -> FeatureSet:

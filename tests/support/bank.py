@@ -17,7 +17,7 @@ from counterlend.releases.bundles import Sealed
 from counterlend.releases.changes import ModelRequest, apply_policy, release_model
 from counterlend_models.bundle import Bundle
 from counterlend_models.product import Product
-from counterlend_models.simulator.lender import Lender
+from counterlend_models.simulator.lender import Lender, auto_loan
 
 NAME = "auto-loan"
 GOOD = {
@@ -60,6 +60,28 @@ def with_product(bundle, product):
     return Bundle.model_validate(bundle.model_dump() | {"product": product.model_dump()})
 
 
+def recalibrated(bundle, shift):
+    """The same model, with this added to every log-odds."""
+    document = bundle.model_dump()
+    document["model"]["calibration"]["intercept"] += shift
+    return Bundle.model_validate(document)
+
+
+def train_simulated():
+    """A small model of the simulated lender."""
+    from counterlend.training.bundling import TrainingSet, fit_bundle
+
+    product = changed(
+        auto_loan(),
+        model={"trees": 80, "depth": 3, "learning_rate": 0.1},
+        counterfactual={"treatments": ["loan_amount", "cosigner"]},
+    )
+    applicants = Lender().applicants(12_000, np.random.default_rng(0))
+    loans = TrainingSet(product.feature_set.derive(applicants.columns), applicants.defaults)
+    source = {"pd_meaning": product.outcome.pd_meaning, "notes": []}
+    return fit_bundle(product, loans, source=source, progress=lambda _: None)
+
+
 class Bank:
     def __init__(self, settings, bundle, clock=None):
         self.settings, self.bundle = settings, bundle
@@ -91,6 +113,12 @@ class Bank:
     def release(self, bundle, version, **options):
         request = ModelRequest(bundle.product.name, version, Sealed.of(bundle), **options)
         return self._seen(release_model(self.database, self.actor, request))
+
+    def register(self, registry, bundle):
+        from counterlend.registry.versions import add_version, restore_versions
+
+        restore_versions(self.database, registry, NAME)
+        return add_version(self.database, registry, self.clock, bundle, {})[0]
 
     def set_policy(self, **tables):
         policy = changed(self.bundle.product, **tables)

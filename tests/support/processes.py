@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -10,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-import httpx
+import httpx2
 import psutil
 
 PROGRAMS = Path(sys.executable).parent
@@ -57,6 +58,10 @@ def run_json(settings, *arguments):
     return json.loads(run(settings, *arguments, "--json").stdout)
 
 
+def scraped(client, pattern):
+    return re.findall(rf"^counterlend_{pattern} (\S+)$", client.get("/metrics").text, re.MULTILINE)
+
+
 class Daemon:
     """A server in a process group of its own, which is ready once `ready_path` answers."""
 
@@ -90,8 +95,8 @@ class Daemon:
     def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
         try:
-            return httpx.get(self.url + self._ready_path, trust_env=False).is_success
-        except httpx.TransportError:
+            return httpx2.get(self.url + self._ready_path, trust_env=False).is_success
+        except httpx2.TransportError:
             return False
 
     def kill(self):
@@ -102,7 +107,7 @@ class Daemon:
 
     def client(self, key=None):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return httpx.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+        return httpx2.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
 
 
 class Server(Daemon):

@@ -11,8 +11,10 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from counterlend.api import (
+    audit,
     counterfactuals,
     decisions,
+    jobs,
     operations,
     outcomes,
     products,
@@ -56,7 +58,7 @@ def create_app(settings: Settings, clock: Clock) -> Gateway:
     )
     api.state.service = service
     errors = documented(400, 401, 403, 404, 413, 415, 422, 503)
-    for module in (decisions, reviews, outcomes, counterfactuals, products, reports):
+    for module in (decisions, reviews, outcomes, counterfactuals, products, reports, jobs, audit):
         api.include_router(module.router, dependencies=[_BEARER], responses=errors)
     api.include_router(operations.router)
     for kind in (*STATUSES, HTTPException, RequestValidationError, Exception):

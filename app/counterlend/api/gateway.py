@@ -1,5 +1,6 @@
 """The outermost layer, in plain ASGI: it authenticates, times, and takes the shortcuts."""
 
+import asyncio
 import time
 from collections.abc import Iterable
 from http import HTTPMethod
@@ -13,6 +14,7 @@ from counterlend.api.routing import Shortcut
 from counterlend.api.service import Service
 from counterlend.keys.roles import Caller
 
+BODY_SECONDS = 60
 _HUNG_UP = 499
 
 
@@ -40,7 +42,9 @@ class Gateway:
             headers = dict(scope["headers"])
             caller = await self._admit(headers)
             caller.require(shortcut.roles)
-            content = await _read(receive, headers, shortcut.max_bytes)
+            content = await _read(_in_time(receive), headers, shortcut.max_bytes)
+            self.service.desk.require_room()
+            self.service.adviser.require_room()
             body = shortcut.body.model_validate_json(content)
             response = await shortcut.endpoint(body, caller, self.service)
         except ClientDisconnect:
@@ -61,7 +65,7 @@ class Gateway:
         try:
             if scope["path"].startswith("/v1/"):
                 scope["caller"] = await self._admit(dict(scope["headers"]))
-            await self.app(scope, receive, noting_status)
+            await self.app(scope, _in_time(receive), noting_status)
         except Exception as error:
             # Starlette answers an unexpected error through our handler, then raises it again.
             if status == _HUNG_UP:
@@ -76,6 +80,19 @@ class Gateway:
         ):
             raise HTTPException(415, "Send JSON, with the header 'Content-Type: application/json'.")
         return caller
+
+
+def _in_time(receive: Receive) -> Receive:
+    deadline = asyncio.get_running_loop().time() + BODY_SECONDS
+
+    async def receive_in_time() -> Message:
+        try:
+            async with asyncio.timeout_at(deadline):
+                return await receive()
+        except TimeoutError:
+            raise HTTPException(408, f"The body must arrive within {BODY_SECONDS} s.") from None
+
+    return receive_in_time
 
 
 async def _read(receive: Receive, headers: dict[bytes, bytes], limit: int) -> bytes:

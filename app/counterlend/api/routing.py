@@ -15,7 +15,7 @@ from counterlend_models.product import ProductName
 
 MAX_BODY = 1_000_000
 MAX_BULK_BODY = 20_000_000
-_JSON_OPTIONS = orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY
+_JSON_OPTIONS = orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 
 
 class Json(Response):

@@ -5,7 +5,10 @@ import sys
 import typer
 
 from counterlend.cli import (
+    audit,
     backtest,
+    backups,
+    challenger,
     demo,
     graph,
     import_model,
@@ -18,6 +21,7 @@ from counterlend.cli import (
     retrain,
     score,
     serve,
+    stress,
     train,
 )
 from counterlend.cli.terminal import note
@@ -40,16 +44,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, init, train, import_model, retrain, serve, releases, score, graph, backtest):
+for module in (
+    *(demo, init, train, import_model, retrain, serve, releases, score),
+    *(graph, stress, backtest, audit, backups),
+):
     app.add_typer(module.commands)
-holdout = typer.Typer(help="Plan, pause or resume the random holdout.", no_args_is_help=True)
-holdout.add_typer(plan.commands)
-holdout.add_typer(releases.holdout_commands)
-app.add_typer(holdout, name="holdout")
+for name, meaning, parts in (
+    ("holdout", "Plan, pause or resume the holdout.", [plan.commands, releases.holdout_commands]),
+    ("report", "Report on decisions and outcomes.", [reports.commands, challenger.commands]),
+):
+    group = typer.Typer(help=meaning, no_args_is_help=True)
+    for part in parts:
+        group.add_typer(part)
+    app.add_typer(group, name=name)
 app.add_typer(releases.policy_commands, name="policy")
 app.add_typer(outcomes.commands, name="outcomes")
-app.add_typer(reports.commands, name="report")
 app.add_typer(keys.commands, name="keys")
+app.add_typer(audit.hold_commands, name="hold")
 
 
 def main() -> None:

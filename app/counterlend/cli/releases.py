@@ -1,5 +1,6 @@
 """Commands that change what is live."""
 
+import contextlib
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,10 +14,10 @@ from counterlend.cli.terminal import (
     print_table,
 )
 from counterlend.cli.workspace import Workspace
-from counterlend.errors import InvalidInputError, UnavailableError
+from counterlend.errors import InvalidInputError, ReleaseRefusedError, UnavailableError
 
 if TYPE_CHECKING:
-    from counterlend.releases.changes import Released
+    from counterlend.releases.changes import ModelRequest, Released
 
 commands = typer.Typer()
 policy_commands = typer.Typer(help="Release a policy.", no_args_is_help=True)
@@ -38,7 +39,7 @@ def promote(
 ) -> None:
     """Make a model version live, under the live policy."""
     from counterlend.releases.bundles import find_bundle
-    from counterlend.releases.changes import ModelRequest, release_model
+    from counterlend.releases.changes import ModelRequest
 
     check_force(force, reason)
     workspace = Workspace()
@@ -46,9 +47,7 @@ def promote(
         sealed = find_bundle(connection, name, version)
     sealed = sealed or workspace.registry.download(name, version)
     request = ModelRequest(name, version, sealed, reason=reason, force=force)
-    released = release_model(workspace.database, workspace.actor, request)
-    publish_alias(workspace, name)
-    show_release(released, as_json)
+    show_release(release(workspace, request), as_json)
 
 
 @commands.command()
@@ -121,6 +120,21 @@ def _set_paused(name: str, paused: bool, as_json: bool) -> None:
 def check_force(force: bool, reason: str | None) -> None:
     if force and not (reason or "").strip():
         raise InvalidInputError("--force needs --reason, which is kept in the release history.")
+
+
+def release(workspace: Workspace, request: "ModelRequest") -> "Released":
+    """Put a model through the gate, and tell the registry the result."""
+    from counterlend.registry.client import GATE_TAG
+    from counterlend.releases.changes import release_model
+
+    try:
+        released = release_model(workspace.database, workspace.actor, request)
+    except ReleaseRefusedError as refusal:
+        with contextlib.suppress(UnavailableError):
+            workspace.registry.tag(request.product, request.version, GATE_TAG, str(refusal))
+        raise
+    publish_alias(workspace, request.product)
+    return released
 
 
 def publish_alias(workspace: Workspace, name: str) -> None:

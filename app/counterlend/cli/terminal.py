@@ -16,7 +16,8 @@ TapeArgument = Annotated[Path, typer.Argument(metavar="TAPE", help="A file of lo
 
 def print_json(result: Any) -> None:
     """Takes dictionaries, dataclasses, dates and NumPy values."""
-    typer.echo(orjson.dumps(result, option=orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY))
+    options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+    typer.echo(orjson.dumps(result, option=options))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:

@@ -16,9 +16,10 @@ from counterlend.database.connection import Database
 from counterlend.database.decision_tables import counterfactuals
 from counterlend.database.ids import new_ids
 from counterlend.database.threads import in_thread
-from counterlend.decisions.application import Features
+from counterlend.decisions.application import Features, canonical
 from counterlend.decisions.reading import get_decision
 from counterlend.keys.roles import Caller
+from counterlend.outcomes.standing import known_outcome
 from counterlend.releases.catalogue import Catalogue
 from counterlend.releases.release import Release
 from counterlend.validation import invalid_field
@@ -53,7 +54,7 @@ class StoredAnswer(NamedTuple):
     release_id: int
     key_id: str
     decision_id: str | None
-    # JSON. Erasure blanks the last two.
+    # JSON. Erasure blanks them.
     answer: str
     features: str | None
     intervention: str | None
@@ -65,6 +66,7 @@ class _Asked:
     key_id: str
     release: Release
     features: dict[str, Any]
+    defaulted: bool | None = None  # what the loan did, where that is known
 
 
 _Pending: TypeAlias = Waiting[_Asked, StoredAnswer]
@@ -88,6 +90,9 @@ class Adviser:
             asked = await in_thread(self._about_decision, question, question.decision_id, caller)
         return await self._batcher.submit(asked)
 
+    def require_room(self) -> None:
+        self._batcher.require_room()
+
     async def close(self) -> None:
         await self._batcher.drain()
         await self._appender.close()
@@ -95,10 +100,12 @@ class Adviser:
     def _about_decision(self, question: Question, decision_id: uuid.UUID, caller: Caller) -> _Asked:
         with self._database.read() as connection:
             decision = get_decision(connection, caller, decision_id)
-        if decision.product != question.product:
-            raise invalid_field("decision_id", "This decision belongs to another product.")
-        release = self._catalogue.archive.get(decision.release_id)
-        return _Asked(question, caller.key_id, release, orjson.loads(decision.features or "{}"))
+            if decision.product != question.product:
+                raise invalid_field("decision_id", "This decision belongs to another product.")
+            release, today = self._catalogue.archive.get(decision.release_id), self._clock().date()
+            defaulted = known_outcome(connection, decision, release.product.outcome, today)
+        features = orjson.loads(decision.features or "{}")
+        return _Asked(question, caller.key_id, release, features, defaulted)
 
     async def _answer_and_store(self, group: list[_Pending]) -> None:
         by_release = defaultdict(list)
@@ -122,7 +129,7 @@ def _answer(
         effects=release.bundle.effects,
         supplied=release.schema.columns([one.item.features for one in group]),
         interventions=[one.item.question.intervention for one in group],
-        outcomes=[None] * len(group),
+        outcomes=[one.item.defaulted for one in group],
     )
     answered = []
     for one, result, answer_id in zip(group, results, new_ids(now, len(group)), strict=True):
@@ -139,7 +146,7 @@ def _answer(
             one.item.key_id,
             None if question.decision_id is None else str(question.decision_id),
             orjson.dumps(result).decode(),
-            None if question.decision_id else orjson.dumps(one.item.features).decode(),
+            None if question.decision_id else canonical(one.item.features),
             orjson.dumps(changes).decode(),
         )
         answered.append((one, row))

@@ -29,3 +29,11 @@ class Actor:
                 recorded_at=self.clock(),
             )
         )
+
+
+def list_actions(
+    connection: sa.Connection, product: str | None, limit: int
+) -> list[dict[str, Any]]:
+    query = sa.select(actions).order_by(actions.c.id.desc()).limit(limit)
+    rows = connection.execute(query.where(actions.c.product == product) if product else query)
+    return [row._asdict() for row in rows]

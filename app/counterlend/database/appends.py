@@ -4,10 +4,10 @@ Rows are named tuples whose fields are columns of the table.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import asyncpg
 import sqlalchemy as sa
@@ -28,6 +28,8 @@ _ASYNCPG_OPTIONS = {
     *("target_session_attrs", "application_name"),
 }
 _POSTGRESQL = sa.make_url("postgresql+asyncpg://").get_dialect()()
+# The fields, and whether there are several rows.
+_Shape: TypeAlias = tuple[tuple[str, ...], bool]
 
 
 class RolledBackError(Exception):
@@ -93,7 +95,7 @@ class _SqliteAppender:
 
 
 class _PostgresqlAppender:
-    """One statement and one round trip for a whole group of rows, sent as an array per column."""
+    """One statement and one round trip for a whole group of rows."""
 
     def __init__(self, database: Database) -> None:
         url = database.url
@@ -103,26 +105,25 @@ class _PostgresqlAppender:
         self._connection: asyncpg.Connection | None = None
 
     async def append(self, table: sa.Table, rows: Sequence[Any]) -> None:
-        await self._run(_append_sql(table, rows[0]._fields), *zip(*rows, strict=True))
+        await self._run(_append_sql(table, _shape(rows)), *_parameters(rows))
 
     async def append_decisions(self, rows: Sequence[Any], draws: Sequence[Any]) -> set[str]:
-        sql = _decisions_sql(rows[0]._fields, draws[0]._fields if draws else ())
-        stored = await self._run(sql, *zip(*rows, strict=True), *zip(*draws, strict=True))
-        return set(stored or ())
+        sql = _decisions_sql(_shape(rows), _shape(draws) if draws else None)
+        return {row[0] for row in await self._run(sql, *_parameters(rows), *_parameters(draws))}
 
     async def close(self) -> None:
         if self._connection is not None:
             self._connection.terminate()
             self._connection = None
 
-    async def _run(self, sql: str, *arrays: tuple[Any, ...]) -> Any:
+    async def _run(self, sql: str, *parameters: Any) -> Any:
         try:
             if self._connection is None or self._connection.is_closed():
                 self._connection = await asyncpg.connect(
                     self._dsn, timeout=WAIT_SECONDS, statement_cache_size=self._cache_size
                 )
             # `fetch` returns once the server is ready for another query, so after the commit.
-            return (await self._connection.fetch(sql, *arrays))[0][0]
+            return await self._connection.fetch(sql, *parameters)
         except (asyncpg.CheckViolationError, asyncpg.DeadlockDetectedError) as error:
             raise RolledBackError from error
         except (
@@ -138,29 +139,41 @@ class _PostgresqlAppender:
             raise
 
 
-def _insert_sql(table: sa.Table, fields: tuple[str, ...], first_parameter: int = 1) -> str:
+def _shape(rows: Sequence[Any]) -> _Shape:
+    return rows[0]._fields, len(rows) > 1
+
+
+def _parameters(rows: Sequence[Any]) -> Iterable[Any]:
+    """An array per column. A lone row goes as plain values, which cost both sides less."""
+    return rows[0] if len(rows) == 1 else zip(*rows, strict=True)
+
+
+def _insert_sql(table: sa.Table, shape: _Shape, first_parameter: int = 1) -> str:
+    fields, as_arrays = shape
     names = ", ".join(f'"{field}"' for field in fields)
-    arrays = ", ".join(
-        f"${number}::{table.c[field].type.compile(_POSTGRESQL)}[]"
+    # In the select list, `unnest` streams; in FROM, each would fill a store of its own first.
+    value = "unnest(${}::{}[])" if as_arrays else "${}::{}"
+    values = ", ".join(
+        value.format(number, table.c[field].type.compile(_POSTGRESQL))
         for number, field in enumerate(fields, first_parameter)
     )
-    return f"INSERT INTO {table.name} ({names}) SELECT * FROM unnest({arrays}) AS new ({names})"
+    return f"INSERT INTO {table.name} ({names}) SELECT * FROM (SELECT {values}) AS new ({names})"
 
 
 @cache
-def _append_sql(table: sa.Table, fields: tuple[str, ...]) -> str:
-    return f"WITH stored AS ({_insert_sql(table, fields)}) SELECT {FORCE_DURABLE}"
+def _append_sql(table: sa.Table, shape: _Shape) -> str:
+    return f"WITH stored AS ({_insert_sql(table, shape)}) SELECT {FORCE_DURABLE}"
 
 
 @cache
-def _decisions_sql(fields: tuple[str, ...], draw_fields: tuple[str, ...]) -> str:
-    steps = [f"stored AS ({_insert_sql(decisions, fields)} ON CONFLICT DO NOTHING RETURNING id)"]
-    if draw_fields:
+def _decisions_sql(shape: _Shape, draws: _Shape | None) -> str:
+    steps = [f"stored AS ({_insert_sql(decisions, shape)} ON CONFLICT DO NOTHING RETURNING id)"]
+    if draws:
         steps += [
-            f"""logged AS ({_insert_sql(holdout_draws, draw_fields, len(fields) + 1)}
+            f"""logged AS ({_insert_sql(holdout_draws, draws, len(shape[0]) + 1)}
                 WHERE decision_id IN (SELECT id FROM stored) RETURNING lease_id, debit)""",
             """debited AS (UPDATE budget_leases SET remaining = remaining - spent.total
                 FROM (SELECT lease_id, sum(debit) AS total FROM logged GROUP BY lease_id) AS spent
-                WHERE id = spent.lease_id)""",
+                WHERE id = spent.lease_id AND spent.total > 0)""",
         ]
-    return f"WITH {', '.join(steps)} SELECT array_agg(id::text), {FORCE_DURABLE} FROM stored"
+    return f"WITH {', '.join(steps)} SELECT id::text, {FORCE_DURABLE} FROM stored"

@@ -12,6 +12,9 @@ from counterlend.errors import OverloadedError
 DEADLINE_SECONDS = 4.0
 MAX_WAITING = 10_000
 _MAX_GROUP = 500
+# Refusing early is what keeps the queue short enough for those in it to be served in time.
+_REFUSE_WHEN_LEFT = DEADLINE_SECONDS - 1.0
+_ABANDON_WHEN_LEFT = 0.5
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -44,6 +47,11 @@ class Batcher(Generic[Item, Result]):
         self._waiting: deque[Waiting[Item, Result]] = deque()
         self._task: asyncio.Task[None] | None = None
 
+    def require_room(self) -> None:
+        """Call before the work of parsing a request: refuses while the queue is a second long."""
+        if self._waiting and self._seconds_left(self._waiting[0]) < _REFUSE_WHEN_LEFT:
+            raise OverloadedError
+
     def submit(self, item: Item) -> asyncio.Future[Result]:
         if len(self._waiting) >= MAX_WAITING:
             raise OverloadedError
@@ -58,9 +66,16 @@ class Batcher(Generic[Item, Result]):
         if self._task is not None:
             await self._task
 
+    def _seconds_left(self, one: Waiting[Item, Result]) -> float:
+        return one.deadline - one.future.get_loop().time()
+
     async def _work(self) -> None:
         waiting = self._waiting
         while waiting:
+            if self._seconds_left(waiting[0]) < _ABANDON_WHEN_LEFT:
+                # Started now, it would be cut off, and take a whole group down with it.
+                waiting.popleft().settle(OverloadedError())
+                continue
             group = [waiting.popleft() for _ in range(min(len(waiting), _MAX_GROUP))]
             try:
                 # The oldest is first, so nobody behind it outwaits their own deadline.

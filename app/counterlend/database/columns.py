@@ -33,3 +33,8 @@ class Instant(sa.TypeDecorator[datetime]):
 
 def recorded_at() -> sa.Column[datetime]:
     return sa.Column("recorded_at", Instant, nullable=False)
+
+
+def personal(name: str) -> sa.Column[str]:
+    """A column that erasure blanks."""
+    return sa.Column(name, sa.Text, info={"personal": True})

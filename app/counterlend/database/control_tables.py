@@ -11,7 +11,10 @@ products = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("live_release_id", sa.BigInteger),
     sa.Column("paused", sa.Boolean, nullable=False, default=False),
+    # Where MLflow's aliases last pointed, and the challenger if it can be served.
     sa.Column("alias_seen", sa.Integer),
+    sa.Column("challenger_seen", sa.Integer),
+    sa.Column("challenger", sa.Integer),
     recorded_at(),
 )
 

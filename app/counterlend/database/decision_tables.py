@@ -6,13 +6,7 @@ text, so that it replays byte for byte.
 
 import sqlalchemy as sa
 
-from counterlend.database.columns import Instant, TextUuid, metadata, recorded_at
-
-
-def _personal(name: str) -> sa.Column[str]:
-    """A column that erasure blanks."""
-    return sa.Column(name, sa.Text, info={"personal": True})
-
+from counterlend.database.columns import Instant, TextUuid, metadata, personal, recorded_at
 
 decisions = sa.Table(
     "decisions",
@@ -42,12 +36,12 @@ decisions = sa.Table(
     sa.Column("ticket", sa.Integer),  # set on the one decision that used the ticket
     sa.Column("probability", sa.Double, nullable=False),
     sa.Column("drawn", sa.Boolean, nullable=False),
-    _personal("application_id"),
-    _personal("applicant_id"),
-    _personal("features"),
-    _personal("groups"),
-    _personal("reasons"),  # the policy's, also when the holdout overrode it
-    _personal("warnings"),
+    personal("application_id"),
+    personal("applicant_id"),
+    personal("features"),
+    personal("groups"),
+    personal("reasons"),  # the policy's, also when the holdout overrode it
+    personal("warnings"),
     sa.Column("erased_at", Instant),
     sa.Index(None, "application_key", "sequence", unique=True),
     sa.Index(None, "applicant_token", "ticket", unique=True),
@@ -92,8 +86,8 @@ counterfactuals = sa.Table(
     sa.Column("release_id", sa.BigInteger, nullable=False),
     sa.Column("key_id", sa.Text, nullable=False),
     sa.Column("decision_id", TextUuid, index=True),
-    sa.Column("answer", sa.Text, nullable=False),
-    _personal("features"),  # null when they are the decision's
-    _personal("intervention"),
+    personal("answer"),  # its warnings may quote a category
+    personal("features"),  # null when they are the decision's
+    personal("intervention"),
     sa.Column("erased_at", Instant),
 )

@@ -2,8 +2,8 @@
 
 import sqlalchemy as sa
 
-from counterlend.database.columns import Instant, TextUuid, metadata, recorded_at
-from counterlend.database.decision_tables import _personal, decisions
+from counterlend.database.columns import Instant, TextUuid, metadata, personal, recorded_at
+from counterlend.database.decision_tables import decisions
 
 # Holds no identifier, so erasure leaves it alone. The first three columns name an event; of its
 # rows, the one with the highest revision stands, unless that revision is also retracted.
@@ -37,8 +37,8 @@ reviews = sa.Table(
     sa.Column("amount", sa.Double),
     sa.Column("key_id", sa.Text, nullable=False),
     sa.Column("reviewer", sa.Text, nullable=False),  # names staff, so it outlives the applicant
-    _personal("reasons"),
-    _personal("note"),
+    personal("reasons"),
+    personal("note"),
     sa.Column("erased_at", Instant),
     sa.Index(None, "decision_id", "sequence", unique=True),
 )

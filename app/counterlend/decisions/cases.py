@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
+import orjson
 import sqlalchemy as sa
 
 from counterlend.database.connection import Database
 from counterlend.database.decision_tables import decisions
-from counterlend.decisions.application import Application
+from counterlend.decisions.application import Application, Identities, canonical
 from counterlend.decisions.records import SELECT_DECISIONS, Decision
 from counterlend.errors import ConflictError, ErasedError, InvalidInputError
 
@@ -34,6 +35,25 @@ class Case:
     last_ticket: tuple[int, datetime] | None = None  # the applicant's
     checked: dict[str, Any] | None = None  # the features, once the live schema has passed them
     fault: InvalidInputError | None = None
+
+    @classmethod
+    def of(cls, application: Application, key_id: str, identities: Identities) -> Self:
+        try:
+            features = canonical(application.features)
+        except (OverflowError, orjson.JSONEncodeError):
+            features = ""  # no schema passes these, and they match no stored request
+        groups = canonical(application.groups) if application.groups else "{}"
+        product, applicant = application.product, application.applicant_id
+        return cls(
+            application,
+            key_id,
+            identities.application(product, application.application_id),
+            identities.applicant(product, applicant) if applicant else None,
+            identities.content(application, features, groups),
+            features,
+            groups,
+            needs_history=application.revision > 1,
+        )
 
     def prior_answer(self) -> Decision | Exception | None:
         """What the log's history obliges us to say, if anything."""

@@ -6,14 +6,12 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import TypeAlias
 
-import orjson
-
 from counterlend.clock import Clock
 from counterlend.database.appends import RolledBackError, make_appender
 from counterlend.database.batching import Batcher, Waiting
 from counterlend.database.connection import Database
 from counterlend.database.secrets import load_secret
-from counterlend.decisions.application import Application, Identities, canonical
+from counterlend.decisions.application import Application, Identities
 from counterlend.decisions.budget import Purse
 from counterlend.decisions.cases import Case, read_histories
 from counterlend.decisions.judging import check, judge
@@ -52,23 +50,11 @@ class Desk:
         if caller.role is Role.ANALYST and not application.dry_run:
             raise ForbiddenError('An analyst key may only ask for a dry run: "dry_run": true.')
         self._catalogue.get(product)
-        try:
-            features = canonical(application.features)
-        except (OverflowError, orjson.JSONEncodeError):
-            features = ""  # no schema passes these, and they match no stored request
-        groups = canonical(application.groups) if application.groups else "{}"
-        identities, applicant = self.identities, application.applicant_id
-        case = Case(
-            application,
-            caller.key_id,
-            identities.application(product, application.application_id),
-            identities.applicant(product, applicant) if applicant else None,
-            identities.content(application, features, groups),
-            features,
-            groups,
-            needs_history=application.revision > 1,
-        )
+        case = Case.of(application, caller.key_id, self.identities)
         return (self._dry if application.dry_run else self._stored).submit(case)
+
+    def require_room(self) -> None:
+        self._stored.require_room()
 
     async def close(self) -> None:
         await self._stored.drain()
@@ -109,7 +95,8 @@ class Desk:
         for one, decision in decided:
             if decision.id in stored:
                 one.settle(decision)
-        self._on_stored([row for row in rows if row.id in stored])
+        # Queued behind the replies, which need not wait for it.
+        asyncio.get_running_loop().call_soon(self._on_stored, [r for r in rows if r.id in stored])
         # The rest met a unique index or a twin in this group. They go round again, better informed.
         for one in fresh:
             one.item.needs_history = True

@@ -8,7 +8,7 @@ import orjson
 
 from counterlend.database.ids import new_ids
 from counterlend.decisions.cases import Case
-from counterlend.decisions.lottery import NO_DRAW, Lottery
+from counterlend.decisions.lottery import NO_DRAW, Drum
 from counterlend.decisions.records import Decision, LoggedDraw
 from counterlend.errors import InvalidInputError
 from counterlend.releases.release import Release
@@ -31,7 +31,7 @@ def check(case: Case, release: Release) -> None:
 
 
 async def judge(
-    cases: Sequence[Case], release: Release, lottery: Lottery, now: datetime
+    cases: Sequence[Case], release: Release, lottery: Drum, now: datetime
 ) -> tuple[list[Decision | None], list[LoggedDraw]]:
     """A decision for each case, or None where its amount is impossible and `fault` says so."""
     product, model = release.product, release.bundle.model

@@ -1,7 +1,7 @@
 """Each applicant's part in the holdout: their ticket, the budget, and then the draw."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from dateutil.relativedelta import relativedelta
 
@@ -21,6 +21,14 @@ class Draw(NamedTuple):
 
 
 NO_DRAW = Draw()
+
+
+class Drum(Protocol):
+    """Where draws come from: the lottery, or for a replay, the record."""
+
+    async def enter(
+        self, case: Case, *, epsilon: float, amount: float | None, approved: bool
+    ) -> Draw: ...
 
 
 class Lottery:

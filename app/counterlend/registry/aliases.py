@@ -1,7 +1,8 @@
 """Keep MLflow's `champion` alias and the live release in step.
 
 The database says what is live. An alias that differs from the last one seen is a request, which
-is judged once; otherwise the alias is set to the live version.
+is judged once; otherwise the alias is set to the live version. The `challenger` alias names
+the version to score in shadow.
 """
 
 import contextlib
@@ -14,11 +15,17 @@ from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
 from counterlend.database.control_tables import products, releases
 from counterlend.database.leases import Lease
-from counterlend.errors import ConflictError, NotFoundError, ReleaseRefusedError
+from counterlend.errors import (
+    ConfirmationNeededError,
+    ConflictError,
+    NotFoundError,
+    ReleaseRefusedError,
+)
 from counterlend.logs import log
-from counterlend.registry.client import CHAMPION, REFUSAL_TAG, Registry
-from counterlend.releases.bundles import Sealed, find_bundle
+from counterlend.registry.client import CHALLENGER, CHAMPION, GATE_TAG, Registry
+from counterlend.releases.bundles import Sealed, find_bundle, store_bundle
 from counterlend.releases.changes import ModelRequest, record_refusal, release_model
+from counterlend.releases.gate import open_servable
 
 _LEASE_SECONDS = 45
 
@@ -42,9 +49,12 @@ class Aliases:
 
     def watch(self, name: str) -> None:
         """Judge the alias if someone moved it, and leave it on the live version."""
-        alias = self._registry.aliased(name, CHAMPION)
-        if self._state(name) == (alias, alias):
-            return
+        aliases = self._registry.aliases(name)
+        if self._state(name) != (aliases.get(CHAMPION),) * 2:
+            self._watch_champion(name)
+        self._watch_challenger(name, aliases.get(CHALLENGER))
+
+    def _watch_champion(self, name: str) -> None:
         with self._alone(name) as alone:
             if not alone:
                 return
@@ -56,6 +66,9 @@ class Aliases:
                 self._see(name, alias)
             self._follow_live(name, alias)
 
+    def see_challenger(self, name: str) -> None:
+        self._watch_challenger(name, self._registry.aliased(name, CHALLENGER))
+
     def publish(self, name: str) -> None:
         """Point the alias at the version that a command has just made live."""
         with self._alone(name) as alone:
@@ -65,13 +78,42 @@ class Aliases:
 
     def _judge(self, name: str, version: int) -> None:
         try:
-            request = ModelRequest(name, version, self._fetch(name, version), reason="Alias moved")
+            sealed = self._fetch(name, version)
+            request = ModelRequest(name, version, sealed, reason="Alias moved", by_alias=True)
             release_model(self._database, self._actor, request)
+            event, verdict = "released", "Released."
         except (ReleaseRefusedError, NotFoundError) as refusal:
-            log.warning("release refused", product=name, version=version, cause=str(refusal))
-            self._registry.tag(name, version, REFUSAL_TAG, str(refusal))
-        else:
-            log.info("released", product=name, version=version)
+            event, verdict = "release refused", str(refusal)
+        except ConfirmationNeededError as waiting:
+            event, verdict = "release awaits confirmation", str(waiting)
+            with self._database.write() as connection:
+                self._actor.record(connection, event, name, version=version)
+        log.warning(event, product=name, version=version, verdict=verdict)
+        self._registry.tag(name, version, GATE_TAG, verdict)
+
+    def _watch_challenger(self, name: str, version: int | None) -> None:
+        row = products.c.name == name
+        with self._database.read() as connection:
+            if connection.scalar(sa.select(products.c.challenger_seen).where(row)) == version:
+                return
+        sealed = None
+        try:
+            if version is not None:
+                fetched = self._fetch(name, version)
+                open_servable(name, fetched)
+                sealed = fetched
+        except (ReleaseRefusedError, NotFoundError) as refusal:
+            log.warning("challenger refused", product=name, version=version, verdict=str(refusal))
+            self._registry.tag(name, version or 0, GATE_TAG, str(refusal))
+        with self._database.write() as connection:
+            accepted = version if sealed else None
+            if sealed and version:
+                store_bundle(connection, self._actor.clock, name, version, sealed)
+            seen = (
+                sa.update(products).where(row).values(challenger_seen=version, challenger=accepted)
+            )
+            connection.execute(seen)
+            self._actor.record(connection, "challenger set", name, version=accepted)
 
     def _fetch(self, name: str, version: int) -> Sealed:
         try:

@@ -20,9 +20,9 @@ from counterlend.errors import NotFoundError, ReleaseRefusedError, UnavailableEr
 from counterlend.releases.bundles import Sealed
 from counterlend.settings import Settings
 
-CHAMPION = "champion"
+CHAMPION, CHALLENGER = "champion", "challenger"
 HASH_TAG = "counterlend.sha256"
-REFUSAL_TAG = "counterlend.refused"
+GATE_TAG = "counterlend.gate"
 _FOLDER, _FILE = "model", "bundle.json"
 _MAX_TAG = 5_000
 
@@ -94,11 +94,14 @@ class Registry:
                 raise ReleaseRefusedError(f"Its files in the registry include no {_FILE}.")
             return Sealed(Path(files.download_artifacts(_FILE, folder)).read_bytes(), sha256)
 
-    def aliased(self, name: str, alias: str) -> int | None:
+    def aliases(self, name: str) -> dict[str, int]:
         with _outages_named(), _unless("RESOURCE_DOES_NOT_EXIST"):
-            version = self._client.get_registered_model(name).aliases.get(alias)
-            return None if version is None else int(version)
-        return None
+            found = self._client.get_registered_model(name).aliases
+            return {alias: int(version) for alias, version in found.items()}
+        return {}
+
+    def aliased(self, name: str, alias: str) -> int | None:
+        return self.aliases(name).get(alias)
 
     def set_alias(self, name: str, alias: str, version: int) -> bool:
         """False when the registry does not have that version."""

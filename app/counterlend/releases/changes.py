@@ -8,7 +8,12 @@ import sqlalchemy as sa
 from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
 from counterlend.database.control_tables import products, releases
-from counterlend.errors import ConflictError, NoLiveModelError, ReleaseRefusedError
+from counterlend.errors import (
+    ConfirmationNeededError,
+    ConflictError,
+    NoLiveModelError,
+    ReleaseRefusedError,
+)
 from counterlend.releases import gate
 from counterlend.releases.bundles import Sealed, find_bundle, store_bundle
 from counterlend.releases.definitions import combine, model_inputs, same_policy, without_unused
@@ -36,6 +41,7 @@ class ModelRequest:
     with_policy: bool = False  # take the policy of the file that it was trained from
     reason: str | None = None
     force: bool = False  # overrule the gate's objections; needs a reason
+    by_alias: bool = False
 
 
 def release_model(database: Database, actor: Actor, request: ModelRequest) -> Released:
@@ -54,25 +60,28 @@ def record_refusal(database: Database, actor: Actor, name: str, version: int, ca
 
 def _release_model(database: Database, actor: Actor, request: ModelRequest) -> Released:
     bundle = gate.open_servable(request.product, request.sealed)
-    definition, policy_version, objections, warnings = bundle.product, 1, [], []
     # Judged outside the write, which on SQLite would hold up decisions.
     with database.read() as connection:
         live = find_live_release(connection, request.product)
-        if live is not None:
-            if live.model_version == request.version and not request.with_policy:
-                return Released(request.product, live.model_version, live.policy_version, False)
-            policy = bundle.product if request.with_policy else live.product
-            definition = combine(
-                trained=bundle.product, policy=policy, still_sent=live.product.features
-            )
-            if not request.with_policy:
-                definition = without_unused(definition, trained=bundle.product)
-            policy_version = live.policy_version + (not same_policy(definition, live.product))
-            candidate = gate.Candidate(bundle, definition, request.with_policy)
-            objections = gate.objections(connection, candidate, live, actor.clock())
-            warnings = _effect_on_callers(connection, actor, live, definition)
+        recent = gate.recent_features(connection, request.product, actor.clock())
+    definition, policy_version, warnings = bundle.product, 1, []
+    if live is not None:
+        if live.model_version == request.version and not request.with_policy:
+            return Released(request.product, live.model_version, live.policy_version, False)
+        policy = bundle.product if request.with_policy else live.product
+        definition = combine(
+            trained=bundle.product, policy=policy, still_sent=live.product.features
+        )
+        if not request.with_policy:
+            definition = without_unused(definition, trained=bundle.product)
+        policy_version = live.policy_version + (not same_policy(definition, live.product))
+        warnings = _effect_on_callers(recent, live, definition)
+    candidate = gate.Candidate(bundle, definition, request.with_policy, request.kind == "rollback")
+    objections = gate.objections(candidate, live, recent)
     if objections and not (request.force and request.reason):
         raise ReleaseRefusedError(" ".join([*objections, "--force with --reason overrules this."]))
+    if request.by_alias and definition.release.confirm_alias:
+        raise ConfirmationNeededError(request.product, request.version)
     with database.write() as connection:
         store_bundle(connection, actor.clock, request.product, request.version, request.sealed)
         _go_live(
@@ -116,8 +125,8 @@ def apply_policy(
         live = live_release(connection, policy.name)
         trained = live.bundle.product
         definition = combine(trained=trained, policy=policy, still_sent={})
-        warnings = _effect_on_callers(connection, actor, live, definition)
-    warnings += _left_for_training(policy, trained)
+        recent = gate.recent_features(connection, policy.name, actor.clock())
+    warnings = _effect_on_callers(recent, live, definition) + _left_for_training(policy, trained)
     if definition.model_dump() == live.product.model_dump():
         return Released(policy.name, live.model_version, live.policy_version, False, warnings)
     versions = {"model_version": live.model_version, "policy_version": live.policy_version + 1}
@@ -175,9 +184,8 @@ def _go_live(
 
 
 def _effect_on_callers(
-    connection: sa.Connection, actor: Actor, live: Release, definition: Product
+    recent: list[dict[str, Any]], live: Release, definition: Product
 ) -> list[str]:
-    recent = gate.recent_features(connection, definition.name, actor.clock())
     refused = sorted(gate.newly_refused(recent, live.product, definition))
     return [f"Requests like recent ones now get 422, for {name}." for name in refused]
 

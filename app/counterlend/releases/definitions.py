@@ -10,7 +10,7 @@ from counterlend.validation import invalid_input
 from counterlend_models.features import Feature
 from counterlend_models.product import Product
 
-_POLICY_PARTS = {"economics", "policy", "holdout"}
+_POLICY_PARTS = {"economics", "policy", "holdout", "release", "retention"}
 
 
 def model_inputs(trained: Product) -> set[str]:

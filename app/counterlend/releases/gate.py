@@ -1,5 +1,6 @@
 """The checks that every new model passes, however its release was asked for."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -9,9 +10,10 @@ import sqlalchemy as sa
 
 from counterlend.database.decision_tables import decisions
 from counterlend.database.ids import first_id_at
-from counterlend.errors import InvalidInputError, ReleaseRefusedError
+from counterlend.errors import ReleaseRefusedError
 from counterlend.releases.bundles import Sealed
 from counterlend.releases.definitions import model_inputs
+from counterlend.releases.limits import breaches
 from counterlend.releases.release import Release
 from counterlend.releases.schema import FeatureSchema
 from counterlend_models.bundle import Bundle
@@ -27,6 +29,7 @@ class Candidate:
     bundle: Bundle
     definition: Product
     brings_policy: bool
+    is_rollback: bool
 
 
 def open_servable(name: str, sealed: Sealed) -> Bundle:
@@ -47,24 +50,28 @@ def open_servable(name: str, sealed: Sealed) -> Bundle:
 
 
 def objections(
-    connection: sa.Connection, candidate: Candidate, live: Release, now: datetime
+    candidate: Candidate, live: Release | None, recent: list[dict[str, Any]]
 ) -> list[str]:
-    """Why the candidate should not replace the live model. An admin may overrule these."""
-    trained, accepted = candidate.bundle.product, live.product.feature_set.supplied
+    """Why the candidate should not go live. An admin may overrule these."""
+    found = [] if live is None else list(_unsupplied(candidate, live, recent))
+    # A model that has served before met the limits then, and going back may be urgent.
+    if not candidate.is_rollback:
+        found += breaches(candidate.bundle, candidate.definition, live, recent)
+    return found
+
+
+def _unsupplied(candidate: Candidate, live: Release, recent: list[dict[str, Any]]) -> Iterator[str]:
+    trained = candidate.bundle.product
     inputs = model_inputs(trained) & trained.feature_set.supplied.keys()
-    recent = recent_features(connection, live.product.name, now)
-    unknown = inputs - accepted.keys()
-    found = []
+    unknown = inputs - live.product.feature_set.supplied.keys()
     # A whole new product file may change the schema freely while nobody is calling.
     if unknown and (recent or not candidate.brings_policy):
-        found.append(
+        yield (
             f"The model reads {', '.join(sorted(unknown))}, which callers do not send. Add it as "
             "optional with `policy apply`, and have callers send it first."
         )
-    refused = newly_refused(recent, live.product, candidate.definition)
-    if broken := refused & (inputs - unknown):
-        found.append(f"Recent requests would be refused for {', '.join(sorted(broken))}.")
-    return found
+    if broken := newly_refused(recent, live.product, candidate.definition) & (inputs - unknown):
+        yield f"Recent requests would be refused for {', '.join(sorted(broken))}."
 
 
 def recent_features(connection: sa.Connection, product: str, now: datetime) -> list[dict[str, Any]]:
@@ -80,12 +87,4 @@ def recent_features(connection: sa.Connection, product: str, now: datetime) -> l
 def newly_refused(requests: list[dict[str, Any]], old: Product, new: Product) -> set[str]:
     """The features for which `new` would refuse one of these requests, where `old` would not."""
     before, after = FeatureSchema(old.feature_set), FeatureSchema(new.feature_set)
-    return {name for row in requests for name in _faults(after, row) - _faults(before, row)}
-
-
-def _faults(schema: FeatureSchema, features: dict[str, Any]) -> set[str]:
-    try:
-        schema.check(features)
-    except InvalidInputError as error:
-        return {location.removeprefix("features.") for location, _ in error.fields}
-    return set()
+    return {name for row in requests for name in after.faults(row) - before.faults(row)}

@@ -41,6 +41,14 @@ class FeatureSchema:
             raise invalid_input(faults, under=["features"], known=self._names) from None
         return checked
 
+    def faults(self, features: Mapping[str, Any]) -> set[str]:
+        """The names for which `check` would refuse these features."""
+        try:
+            self._validate(features)
+        except ValidationError as error:
+            return {str(fault["loc"][0]) for fault in error.errors(include_input=False)}
+        return set()
+
     def columns(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, NDArray[Any]]:
         """Takes features that passed `check`."""
         numbers = np.array([[*map(row.get, self._numbers)] for row in rows], dtype=np.float64)

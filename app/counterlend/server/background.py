@@ -1,6 +1,6 @@
 """The one background process of each replica.
 
-Every replica runs jobs. A lease picks the one that watches the registry.
+Every replica runs jobs. A lease picks the one that watches the registry and schedules work.
 """
 
 import functools
@@ -17,13 +17,16 @@ from counterlend.database.connection import Database
 from counterlend.database.leases import Lease
 from counterlend.errors import UnavailableError
 from counterlend.jobs.claims import Claims
+from counterlend.jobs.queue import submit
 from counterlend.logs import log
+from counterlend.monitoring.shadow import behind
 from counterlend.server.job_process import run_job
 from counterlend.server.job_runner import JobRunner
 from counterlend.settings import Settings
 
 _TICK_SECONDS = 1.0
 _JOB_TICK_SECONDS = 0.25
+_SHADOW_SECONDS = 60.0
 _LEASE_SECONDS = 3.5
 
 
@@ -46,6 +49,8 @@ class Background:
             signal.signal(stop, lambda *_: self._stopping.set())
         # In a thread of its own, so that a hung registry cannot cost us the lease.
         threading.Thread(target=self._watch_registry, daemon=True).start()
+        schedule = "shadow scoring", self._schedule_shadow_scoring, _SHADOW_SECONDS
+        threading.Thread(target=self._repeat, args=schedule, daemon=True).start()
         jobs = threading.Thread(target=self._run_jobs)
         jobs.start()
         self._repeat("lease", self._renew_lease)
@@ -56,6 +61,11 @@ class Background:
         work = functools.partial(run_job, self._settings)
         runner = JobRunner(Claims(self._database, self._clock), work, self._stopping)
         self._repeat("jobs", runner.run_waiting, _JOB_TICK_SECONDS)
+
+    def _schedule_shadow_scoring(self) -> None:
+        if self._leading.wait(_LEASE_SECONDS):
+            for product in behind(self._database):
+                submit(self._database, self._clock, "shadow", product, {})
 
     def _renew_lease(self) -> None:
         leading = False

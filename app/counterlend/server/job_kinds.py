@@ -12,6 +12,9 @@ from counterlend.logs import log
 # Each is called as `function(database, clock, product, arguments)`, and returns what JSON can hold.
 KINDS = {
     "report": "counterlend.outcomes.reports:report_job",
+    "stress": "counterlend.counterfactuals.portfolios:stress_book",
+    "shadow": "counterlend.monitoring.shadow:shadow_job",
+    "challenger": "counterlend.monitoring.challenger:challenger_job",
 }
 
 

@@ -51,7 +51,7 @@ def upgrade() -> None:
         sa.Column("release_id", sa.BigInteger(), nullable=False),
         sa.Column("key_id", sa.Text(), nullable=False),
         sa.Column("decision_id", sa.Uuid(as_uuid=False), nullable=True),
-        sa.Column("answer", sa.Text(), nullable=False),
+        sa.Column("answer", sa.Text(), nullable=True),
         sa.Column("features", sa.Text(), nullable=True),
         sa.Column("intervention", sa.Text(), nullable=True),
         sa.Column("erased_at", sa.DateTime(timezone=True), nullable=True),
@@ -138,6 +138,8 @@ def upgrade() -> None:
         sa.Column("live_release_id", sa.BigInteger(), nullable=True),
         sa.Column("paused", sa.Boolean(), nullable=False),
         sa.Column("alias_seen", sa.Integer(), nullable=True),
+        sa.Column("challenger_seen", sa.Integer(), nullable=True),
+        sa.Column("challenger", sa.Integer(), nullable=True),
         sa.Column("recorded_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_products")),
     )

@@ -129,7 +129,7 @@ def holdout_report(log: DecisionLog, *, economics: Economics) -> HoldoutReport:
             for index in present
         ],
         all_applicants=_all_applicants(log, extended),
-        approved_only=_performance(log, log.policy_approved, logged),
+        approved_only=measure_performance(log, log.policy_approved, logged),
         cost=_cost(log, economics),
         unmeasured=_unmeasured(log),
         loan_status={name: _statuses(log, rows) for name, rows in sides.items()},
@@ -194,10 +194,10 @@ def _all_applicants(log: DecisionLog, extended: FloatArray) -> Performance:
     if turned_down.any() and not extended[turned_down].any():
         refusal = Figure(reason="Not identified: too few holdout loans have a known outcome.")
         return Performance(0, refusal, refusal, None)
-    return _performance(log, extended > 0, extended)
+    return measure_performance(log, extended > 0, extended)
 
 
-def _performance(log: DecisionLog, rows: BoolArray, probability: FloatArray) -> Performance:
+def measure_performance(log: DecisionLog, rows: BoolArray, probability: FloatArray) -> Performance:
     applicants = int((rows & log.labels.matured).sum())
     try:
         sample = log.sample(rows, probability)

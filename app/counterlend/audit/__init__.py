@@ -1,0 +1,1 @@
+"""Replay, export and erase the record."""

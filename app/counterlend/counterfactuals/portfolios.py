@@ -1,0 +1,54 @@
+"""Stress the book, or a tape, under the live model."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from counterlend.clock import Clock
+from counterlend.counterfactuals.scenario import Scenario, Stressed, apply_scenario
+from counterlend.database.connection import Database
+from counterlend.errors import InvalidInputError
+from counterlend.outcomes.matured import load_featured_log
+from counterlend.outcomes.period import READ_SECONDS, Period
+from counterlend.releases.release import live_release
+from counterlend.tapes.loans import read_applicants
+from counterlend_models.arrays import is_missing, take_rows
+from counterlend_models.holdout.labels import NO_REPORT, OPEN
+
+_BOOK = "approved loans within their horizon that are not reported ended or not taken up"
+
+
+def stress_book(database: Database, clock: Clock, name: str, arguments: dict[str, Any]) -> Stressed:
+    """Each loan is taken as it was applied for: the service knows no later balance or income."""
+    with database.read(READ_SECONDS) as connection:
+        release = live_release(connection, name)
+        loaded = load_featured_log(connection, Period.of(connection, clock, name, None))
+    labels = loaded.log.labels
+    running = np.isin(labels.status, [NO_REPORT, OPEN]) & ~labels.matured
+    book = running & (loaded.log.approved | labels.funded)
+    if not (book & loaded.usable).any():
+        raise InvalidInputError(f"The book is empty: there are no {_BOOK}. Stress a tape instead.")
+    return apply_scenario(
+        release,
+        Scenario.model_validate(arguments),
+        take_rows(loaded.supplied, book & loaded.usable),
+        population=_BOOK,
+        left_out=int((book & ~loaded.usable).sum()),
+    )
+
+
+def stress_tape(database: Database, name: str, scenario: Scenario, tape: Path) -> Stressed:
+    with database.read() as connection:
+        release = live_release(connection, name)
+    applicants = read_applicants(tape, release.product)
+    usable = is_missing(applicants.refusals)
+    if not usable.any():
+        raise InvalidInputError(f"No row of {tape.name} can be scored: {applicants.refusals[0]}")
+    return apply_scenario(
+        release,
+        scenario,
+        applicants.columns if usable.all() else take_rows(applicants.columns, usable),
+        population=f"the rows of {tape.name}",
+        left_out=int((~usable).sum()),
+    )

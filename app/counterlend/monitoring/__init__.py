@@ -1,0 +1,1 @@
+"""Watch the live model, and its challenger."""

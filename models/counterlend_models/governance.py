@@ -1,0 +1,23 @@
+"""The product file's `[release]` and `[retention]` tables."""
+
+from typing import Annotated
+
+from pydantic import Field, StrictBool, StrictFloat, StrictInt
+
+from counterlend_models.documents import Document
+
+_Share = Annotated[StrictFloat, Field(ge=0, le=1)]
+
+
+class ReleaseLimits(Document):
+    """What a new model must meet. The defaults stop only a model that is plainly broken."""
+
+    max_calibration_gap: _Share = 0.1  # between the mean PD and the default rate, on unseen rows
+    max_auc_drop: _Share = 0.1  # below the live model's
+    max_changed_decisions: _Share = 0.5  # of recent applications, by the change of model alone
+    max_sign_flips: Annotated[StrictInt, Field(ge=0)] | None = None  # in the counterfactual grid
+    confirm_alias: StrictBool = False  # an alias move waits for `counterlend promote`
+
+
+class Retention(Document):
+    months: StrictInt = Field(default=25, ge=1, le=1_200)

@@ -1,0 +1,88 @@
+import json
+
+import pytest
+
+from counterlend.errors import ReleaseRefusedError
+from counterlend.registry.aliases import Aliases
+from counterlend.registry.client import CHAMPION, GATE_TAG, Registry
+from counterlend.releases.changes import history, roll_back
+from counterlend_models.bundle import Bundle
+from tests.support.bank import NAME, changed, recalibrated, simulated_applications, with_product
+from tests.support.commands import invoke
+
+
+def with_metrics(bundle, **metrics):
+    return Bundle.model_validate(bundle.model_dump() | {"metrics": bundle.metrics | metrics})
+
+
+def with_effects_reversed(bundle):
+    document = bundle.model_dump()
+    for cell in document["grid"]["cells"]:
+        if cell["interval"]:
+            low, high = cell["interval"]
+            cell |= {"pd_change": -cell["pd_change"], "interval": (-high, -low)}
+    return Bundle.model_validate(document)
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "spoil"),
+    [
+        ("max_calibration_gap", 0.03, lambda b: with_metrics(b, mean_pd=0.2, default_rate=0.12)),
+        ("max_auc_drop", 0.01, lambda b: with_metrics(b, auc=b.metrics["auc"] - 0.02)),
+        ("max_changed_decisions", 0.1, lambda b: recalibrated(b, 0.7)),
+        ("max_sign_flips", 0, with_effects_reversed),
+    ],
+)
+def test_each_limit_refuses_the_model_that_breaks_it(sqlite_bank, bundle, limit, value, spoil):
+    bank, spoilt = sqlite_bank, spoil(bundle)
+    bank.decide_all(simulated_applications(200))
+    bank.set_policy(release={limit: value})
+    bank.release(bundle, 2)
+    # Its own file's limits are loose, and do not count.
+    with pytest.raises(ReleaseRefusedError, match=f"release.{limit}"):
+        bank.release(spoilt, 3)
+    assert bank.decide()["model_version"] == 2
+
+    bank.release(spoilt, 3, force=True, reason="Committee decision")
+    assert limit in history(bank.database, NAME)[-1]["overruled"]
+    assert roll_back(bank.database, bank.actor, NAME).model_version == 2
+
+
+def test_auc_is_compared_on_the_same_rows_where_training_could(sqlite_bank, bundle):
+    document = with_metrics(bundle, auc=0.6, champion_auc=0.61).model_dump()
+    document["training"]["champion_version"] = 1
+    assert sqlite_bank.release(Bundle.model_validate(document), 2).changed
+    sqlite_bank.release(bundle, 3)
+    with pytest.raises(ReleaseRefusedError, match="its own test rows"):
+        sqlite_bank.release(Bundle.model_validate(document), 4)
+
+
+def test_a_change_of_cut_offs_is_not_held_against_the_model(sqlite_bank, bundle):
+    sqlite_bank.decide_all(simulated_applications(200))
+    strict = changed(bundle.product, policy={"approve_below": 0.0, "decline_from": 0.0})
+    assert sqlite_bank.release(with_product(bundle, strict), 2, with_policy=True).changed
+
+
+def test_an_alias_move_can_be_made_to_wait_for_an_admin(sqlite_bank, bundle):
+    bank, registry = sqlite_bank, Registry(sqlite_bank.settings)
+    bank.set_policy(release={"confirm_alias": True})
+    registry.set_alias(NAME, CHAMPION, bank.register(registry, bundle))
+    Aliases(bank.database, registry, bank.actor).watch_all()
+    assert (bank.decide()["model_version"], registry.aliased(NAME, CHAMPION)) == (1, 1)
+    latest = json.loads(invoke(bank, "actions", "--json"))["actions"][0]
+    assert (latest["action"], latest["detail"]) == ("release awaits confirmation", {"version": 2})
+
+    assert "now serves model 2" in invoke(bank, "promote", NAME, 2, "--reason", "Confirmed")
+    assert registry.aliased(NAME, CHAMPION) == 2
+    assert "Confirmed" in invoke(bank, "history", NAME)
+
+
+def test_a_commands_refusal_is_tagged_in_the_registry(sqlite_bank, bundle):
+    import mlflow
+
+    version = sqlite_bank.register(Registry(sqlite_bank.settings), with_metrics(bundle, auc=0.5))
+    with pytest.raises(ReleaseRefusedError):
+        invoke(sqlite_bank, "promote", NAME, version)
+    uri = f"sqlite:///{sqlite_bank.settings.home}/mlflow.db"
+    tags = mlflow.MlflowClient(uri, uri).get_model_version(NAME, str(version)).tags
+    assert "max_auc_drop" in tags[GATE_TAG]
