@@ -1,6 +1,6 @@
 """Five-fold AUC and calibration of the default pipeline and the scorecard, on public tapes.
 
-    python benchmarks/model_accuracy.py DATA_FOLDER [TAPE ...] [--peer PYTHON]
+    python -m benchmarks.model_accuracy DATA_FOLDER [TAPE ...] [--peer PYTHON]
 
 Each product file is the one that `init` drafts. `--peer` names a Python that has OptBinning,
 which is given the same columns and folds.

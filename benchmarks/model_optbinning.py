@@ -1,4 +1,4 @@
-"""OptBinning's default scorecard, out of fold. `model_accuracy.py` runs it, in the peer's Python."""
+"""OptBinning's default scorecard, out of fold. `model_accuracy` runs it in the peer's Python."""
 
 import sys
 

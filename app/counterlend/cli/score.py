@@ -1,3 +1,73 @@
+"""The `score` command."""
+
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from counterlend.cli.terminal import AsJson, ProductArgument, TapeArgument, print_json, progress
+from counterlend.cli.workspace import Workspace
+
 commands = typer.Typer()
+
+_ERRORS_SHOWN = 10
+
+
+@commands.command()
+def score(
+    name: ProductArgument,
+    tape: TapeArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet.")],
+    version: Annotated[
+        int | None,
+        typer.Option(min=1, max=2**31 - 1, help="A model version; the live one unless given."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="A column to copy; the tape's id unless given."),
+    ] = None,
+    tape_setting: Annotated[
+        list[str] | None,
+        typer.Option("--tape", metavar="KEY=VALUE", help="A [tape] setting, such as decimal=,"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a tape in order, with decisions and reasons. Draws and stores nothing."""
+    from counterlend.releases.product_file import parse_tape_settings
+    from counterlend.training.scoring import find_scorer, score_tape
+    from counterlend_models.assessment import VERDICTS
+
+    settings = parse_tape_settings(tape_setting or ())
+    scorer = find_scorer(Workspace().database, name, version)
+    with progress() as step:
+        tally = score_tape(scorer, tape, out, keep=keep or (), settings=settings, progress=step)
+    scored, meaning = tally.decisions.total(), scorer.bundle.training["pd_meaning"]
+    decisions = {verdict: tally.decisions[verdict] for verdict in VERDICTS}
+    if as_json:
+        print_json(
+            {
+                "product": name,
+                "model_version": scorer.model_version,
+                "policy_version": scorer.policy_version,
+                "pd_meaning": meaning,
+                "out": str(out),
+                "rows": tally.rows,
+                "scored": scored,
+                "refused": tally.errors.total(),
+                "decisions": decisions,
+                "errors": dict(tally.errors),
+                "notes": tally.notes,
+            }
+        )
+        return
+    policy = f"policy {scorer.policy_version}" if scorer.policy_version else "its own file's policy"
+    errors = tally.errors.most_common(_ERRORS_SHOWN)
+    lines = [
+        f"Scored {scored:,} of {tally.rows:,} rows into {out}, by model {scorer.model_version} "
+        f"under {policy}.",
+        f"PD means: {meaning}.",
+        f"Decisions: {', '.join(f'{verdict} {n:,}' for verdict, n in decisions.items())}.",
+        *(f"Not scored, {count:,}: {error}." for error, count in errors),
+        *tally.notes,
+    ]
+    typer.echo("\n".join(lines))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from counterlend.cli.releases import Force, Reason, check_force, publish_alias, show_release
+from counterlend.cli.releases import Force, Reason, check_force, release, show_release
 from counterlend.cli.terminal import (
     AsJson,
     ProductFileArgument,
@@ -74,15 +74,13 @@ def conclude(
 def go_live(
     workspace: Workspace, trained: "Trained", *, reason: str | None = None, force: bool = False
 ) -> "Released":
-    from counterlend.releases.changes import ModelRequest, release_model
+    from counterlend.releases.changes import ModelRequest
 
     name = trained.bundle.product.name
     request = ModelRequest(
         name, trained.version, trained.sealed, with_policy=True, reason=reason, force=force
     )
-    released = release_model(workspace.database, workspace.actor, request)
-    publish_alias(workspace, name)
-    return released
+    return release(workspace, request)
 
 
 def summary(trained: "Trained") -> dict[str, object]:

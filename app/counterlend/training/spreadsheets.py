@@ -1,9 +1,53 @@
-"""Keep users' text as text in a file that a spreadsheet will open."""
+"""Write tables, keeping users' text as text in a file that a spreadsheet will open."""
+
+import contextlib
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import polars as pl
 
+from counterlend.errors import InvalidInputError
+
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_FORMATS = (*_SEPARATORS, ".jsonl", ".parquet")
 _FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"  # noqa: RUF001
 _NUMBER = r"^[+-]?\d+([.,]\d+)?$"
+
+
+def check_output(out: Path, *, source: Path) -> None:
+    if out.suffix.lower() not in _FORMATS:
+        raise InvalidInputError(f"--out must end in one of {', '.join(_FORMATS)}.")
+    if not out.parent.is_dir() or (out.exists() and not out.is_file()):
+        raise InvalidInputError(f"--out must name a file in a folder that exists, not {out}.")
+    if out.exists() and source.exists() and out.samefile(source):
+        raise InvalidInputError("--out names the tape itself. Choose another file.")
+
+
+@contextlib.contextmanager
+def table_writer(out: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Yield a function that appends rows. The file takes its place only once it is whole."""
+    suffix, out = out.suffix.lower(), out.resolve()
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".counterlend-") as folder:
+        whole, parts = Path(folder, "whole"), list[Path]()
+        with whole.open("wb") as file:
+
+            def write(rows: pl.DataFrame) -> None:
+                if suffix == ".parquet":
+                    parts.append(Path(folder, f"{len(parts)}.parquet"))
+                    rows.write_parquet(parts[-1], compression="lz4")
+                elif suffix == ".jsonl":
+                    file.write(rows.write_ndjson().encode())
+                else:
+                    text = as_plain_text(rows).write_csv(
+                        include_header=not file.tell(), separator=_SEPARATORS[suffix]
+                    )
+                    file.write(text.encode())
+
+            yield write
+            if parts:
+                pl.scan_parquet(parts, glob=False).sink_parquet(file)
+        whole.replace(out)
 
 
 def as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 
 from counterlend_models.arrays import BoolArray, FloatArray, Matrix, expit
 from counterlend_models.errors import NotIdentifiedError
-from counterlend_models.risk.boosting import Candidates
+from counterlend_models.risk.boosting import Candidates, Fit
 from counterlend_models.risk.metrics import auc
 from counterlend_models.risk.network import LAYERS, fit_network
 from counterlend_models.risk.validation import Rival
@@ -17,7 +17,10 @@ def other_families(
 ) -> list[Rival]:
     """One that cannot be fitted is reported as such, and costs the training nothing else."""
     chosen, sample, rivals = candidates.chosen, candidates.sample, []
-    fitters = {"XGBoost": lambda: candidates.trees, "Scorecard": lambda: candidates.scorecard}
+    fitters: dict[str, Callable[[], Fit]] = {
+        "XGBoost": lambda: candidates.trees,
+        "Scorecard": lambda: candidates.scorecard,
+    }
     if len(sample.encoder.names) > 1:
         fitters["XGBoost, fewer features"] = lambda: candidates.reduced
     for name, fitter in fitters.items():
@@ -30,7 +33,7 @@ def other_families(
             model, detail = fit.model, fit.model.description
             if name == "XGBoost, fewer features":
                 detail += f": {', '.join(model.used)}"
-            same_rows = len(fit.held_out.margins) == len(chosen.held_out.margins)
+            same_rows = np.array_equal(fit.held_out.defaulted, chosen.held_out.defaulted)
             loss = fit.log_loss if same_rows else None
             rivals.append(Rival(name, expit(model.log_odds(test)), detail, True, loss))
     progress("Fitting the neural network")

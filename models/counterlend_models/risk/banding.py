@@ -13,7 +13,7 @@ from counterlend_models.arrays import DateArray, FloatArray, IntArray
 # The labels, and the number of each loan's label.
 Bands: TypeAlias = tuple[list[str], IntArray]
 
-MISSING, OTHER = "(missing)", "(other)"
+MISSING, OTHER, UNSEEN = "(missing)", "(other)", "(rare or unseen)"
 _MIN_ROWS = 10
 _MAX_PERIODS = 24
 

@@ -73,40 +73,47 @@ class Candidates:
 
     @cached_property
     def trees(self) -> Fit:
-        found, fits = self._search
+        found = self._search
         self._progress(f"Fitting trees of depth {found.shape.depth}")
-        return Fit(*self._learner.finish(found.shape, fits), found.trials)
+        return Fit(*self._learner.finish(found.shape, self._fits), found.trials)
 
     @cached_property
     def reduced(self) -> Fit:
         """Trees on the strongest features. A fold ranks them without its held-out rows."""
-        found, fits = self._search
-        gains = np.array([self._learner.gains(fit) for fit in fits])
+        found = self._search
+        # One that is only compared makes do with the search's rows, and with one fold.
+        learner = self._learner if self._is_limited else self._searcher
+        fits = self._fits if self._is_limited else found.fits
+        gains = np.array([learner.gains(fit) for fit in fits])
         overall, count = gains.sum(axis=0), self.sample.settings.max_features
         if not (count and self._is_limited):
             needed = np.sort(overall)[::-1].cumsum().searchsorted(_REDUCED_GAIN * overall.sum()) + 1
             count = max(1, min(int(needed), len(overall) // 2))
         *by_fold, kept = np.argsort(-np.vstack([gains, overall]), kind="stable")[:, :count].tolist()
         self._progress(f"Fitting trees on {count} of {len(overall)} features")
-        refits = self._learner.cross_validate(found.shape, kept=by_fold)
-        # One fold is enough for a model that is only compared.
+        refits = learner.cross_validate(found.shape, kept=by_fold)
         refitted = list(itertools.islice(refits, None if self._is_limited else 1))
-        return Fit(*self._learner.finish(found.shape, refitted, kept), found.trials)
+        return Fit(*learner.finish(found.shape, refitted, kept), found.trials)
 
     @property
     def _is_limited(self) -> bool:
         return (self.sample.settings.max_features or np.inf) < len(self.sample.encoder.names)
 
     @cached_property
-    def _search(self) -> tuple[Search, list[FoldFit]]:
-        """The best shape, and its fits on the whole sample's folds."""
-        sample = self.sample
-        part = sample if sample.settings.is_sized else sample.at_most(_SEARCH_ROWS)
-        found = search(self._learner if part is sample else Learner(part), self._progress)
-        if part is sample:
-            return found, found.fits
-        self._progress(f"Fitting on all {len(sample.rows):,} rows: {found.shape}")
-        return found, list(self._learner.cross_validate(found.shape))
+    def _searcher(self) -> Learner:
+        part = self.sample if self.sample.settings.is_sized else self.sample.at_most(_SEARCH_ROWS)
+        return self._learner if part is self.sample else Learner(part)
+
+    @cached_property
+    def _search(self) -> Search:
+        return search(self._searcher, self._progress)
+
+    @cached_property
+    def _fits(self) -> list[FoldFit]:
+        """The best shape, on the whole sample's folds."""
+        if self._searcher is self._learner:
+            return self._search.fits
+        return list(self._learner.cross_validate(self._search.shape))
 
 
 def fit_risk_model(

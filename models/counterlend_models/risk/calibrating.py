@@ -27,7 +27,7 @@ class HeldOut:
         slope, intercept = self._line()
         log_odds = slope * self.margins + intercept
         if slope <= 0:
-            log_odds[:] = logit(np.average(self.defaulted, weights=self.weights))
+            log_odds[:] = logit(np.average(self.defaulted, weights=self.weights, keepdims=True))
         each = np.logaddexp(0, log_odds) - self.defaulted * log_odds
         return np.asarray(each * self.weights / self.weights.mean())
 

@@ -53,28 +53,31 @@ class Ranking:
         return float(min(np.abs((self._good - self._bad).cumsum()).max(), 1))
 
     @property
-    def auc_std_error(self) -> float:
+    def auc_influence(self) -> FloatArray:
         """From each loan's share of pairs won, as in DeLong, DeLong and Clarke-Pearson (1988)."""
         good_below = self._good.cumsum() - self._good / 2
         bad_above = 1 - self._bad.cumsum() + self._bad / 2
-        return self._std_error(bad=good_below - self.auc, good=bad_above - self.auc)
+        return self._influence(bad=good_below - self.auc, good=bad_above - self.auc)
+
+    @property
+    def auc_std_error(self) -> float:
+        return float(np.linalg.norm(self.auc_influence))
 
     @property
     def ks_std_error(self) -> float:
         """The error of the gap at the score where it is widest."""
         widest = np.abs((self._good - self._bad).cumsum()).argmax()
         below = np.arange(len(self._bad)) <= widest
-        return self._std_error(
-            bad=below - self._bad[below].sum(), good=below - self._good[below].sum()
-        )
+        bad, good = (below - shares[below].sum() for shares in (self._bad, self._good))
+        return float(np.linalg.norm(self._influence(bad=bad, good=good)))
 
-    def _std_error(self, *, bad: FloatArray, good: FloatArray) -> float:
-        influence = self._weights * np.where(
+    def _influence(self, *, bad: FloatArray, good: FloatArray) -> FloatArray:
+        influence: FloatArray = self._weights * np.where(
             self._defaulted,
             bad[self._level] / self._bad_weight,
             good[self._level] / self._good_weight,
         )
-        return float(np.sqrt(influence @ influence))
+        return influence
 
 
 def auc(*, score: FloatArray, defaulted: BoolArray, weights: FloatArray | None = None) -> float:

@@ -19,21 +19,6 @@ _BOOTSTRAP_DRAWS = 400
 _BOOTSTRAP_LEVELS = 1_000
 
 
-class _R(Ranking):  # TEMP
-    @property
-    def auc_influence(self) -> FloatArray:
-        good_below = self._good.cumsum() - self._good / 2 - self.auc
-        bad_above = 1 - self._bad.cumsum() + self._bad / 2 - self.auc
-        return self._weights * np.where(
-            self._defaulted,
-            good_below[self._level] / self._bad_weight,
-            bad_above[self._level] / self._good_weight,
-        )
-
-
-# END
-
-
 @dataclass(frozen=True)
 class Scored:
     pd: FloatArray
@@ -49,7 +34,7 @@ class Scored:
 
     @cached_property
     def ranking(self) -> Ranking:
-        return _R(score=self.pd, defaulted=self.defaulted, weights=self.weights)
+        return Ranking(score=self.pd, defaulted=self.defaulted, weights=self.weights)
 
     @property
     def auc(self) -> Estimate:
@@ -134,7 +119,7 @@ class Scored:
         pooled, squares = (np.add.reduceat(each, starts, axis=1) for each in (sums, squares))
         unit = np.divide(squares, pooled, out=np.ones_like(pooled), where=pooled > 0)
         rng = np.random.default_rng(0)
-        draws = rng.poisson(pooled / unit, (_BOOTSTRAP_DRAWS, *pooled.shape)) * unit
+        draws = unit * rng.poisson(pooled / unit, (_BOOTSTRAP_DRAWS, *pooled.shape)).astype(float)
         return _normal(float(_precision(sums)), float(_precision(draws).std()), 0, 1)
 
 

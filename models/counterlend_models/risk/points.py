@@ -115,7 +115,8 @@ def _regress(evidence: FloatArray, rows: Rows) -> tuple[float, FloatArray]:
         gradient = np.r_[residual.sum(), evidence @ residual + _RIDGE * slopes]
         return (value + _RIDGE / 2 * slopes @ slopes) / len(z), gradient / len(z)
 
-    start = np.r_[logit(np.average(rows.defaulted, weights=rows.weights)), np.zeros(len(evidence))]
+    rate = np.average(rows.defaulted, weights=rows.weights, keepdims=True)
+    start = np.r_[logit(rate), np.zeros(len(evidence))]
     bounds = [(None, None), *[(0, None)] * len(evidence)]
     beta = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return float(beta[0]), beta[1:]

@@ -8,13 +8,14 @@ from scipy.stats import rankdata
 
 from counterlend_models.arrays import Columns, FloatArray, Matrix, expit, is_missing
 from counterlend_models.encoding import RARE
-from counterlend_models.risk.banding import MISSING, OTHER, by_value
+from counterlend_models.risk.banding import MISSING, UNSEEN, by_value
 from counterlend_models.risk.findings import FeatureProfile
 from counterlend_models.risk.model import RiskModel
 from counterlend_models.risk.performance import Scored
 
 CHARTED = 16
 _BINS = 10
+_LEVELS = 30
 _GRID = 15
 
 
@@ -29,7 +30,7 @@ def profile_features(
         values = columns[name]
         known = ~is_missing(values)
         is_number = values.dtype != object and known.any()
-        charted = rank < CHARTED
+        charted, most = rank < CHARTED, _LEVELS if values.dtype == object else _BINS
         profiles.append(
             FeatureProfile(
                 name=name,
@@ -37,7 +38,7 @@ def profile_features(
                 percentiles=_percentiles(values[known]) if is_number else None,
                 correlation=_correlation(values[known], scored.take(known)),
                 importance=float(importance[index]),
-                bins=scored.slices(*by_value(values, _BINS), 0) if charted else [],
+                bins=scored.slices(*by_value(values, most), 0) if charted else [],
                 dependence=_dependence(model, index, values, unseen, weights) if charted else [],
             )
         )
@@ -85,9 +86,9 @@ def _dependence(
     known = values[~is_missing(values)]
     points: dict[float | str, float] = {}
     if (levels := model.encoder.levels.get(model.encoder.names[index])) is not None:
-        labels = by_value(values, _BINS)[0]
+        labels = by_value(values, _LEVELS)[0]
         points |= {level: levels.index(level) + 1 for level in labels if level in levels}
-        points[OTHER] = RARE
+        points[UNSEEN] = RARE
     elif len(known):
         marks = np.quantile(known, np.linspace(0.01, 0.99, _GRID), method="lower")
         points |= {mark: mark for mark in (float(f"{mark:.4g}") for mark in marks)}

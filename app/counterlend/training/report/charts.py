@@ -53,7 +53,7 @@ def bands(slices: Sequence[Slice], rate: str, predicted: str | None = None) -> F
         traces.append(_line(points, predicted, mode="markers", marker=marker, yaxis="y2"))
     return _figure(
         traces,
-        x=_labelled([label.replace(" to under ", " to ") for label in labels]),
+        x=_labelled([label.replace(" to under ", " to <") for label in labels]),
         y={"title": {"text": "Loans"}, "side": "right", "showgrid": False},
         yaxis2=_share(rate) | {"overlaying": "y", "side": "left", "tickmode": "auto"},
     )

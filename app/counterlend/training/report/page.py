@@ -12,7 +12,7 @@ from counterlend.releases.bundles import Sealed
 from counterlend.settings import Settings
 from counterlend.training.report import charts
 from counterlend.training.report.points_table import points_csv, points_table
-from counterlend.training.report.states import are_states
+from counterlend.training.report.states import CODES, are_states
 from counterlend.training.report.wording import cautions, words_for
 from counterlend_models.arrays import expit
 from counterlend_models.bundle import Bundle
@@ -48,6 +48,7 @@ def render_report(bundle: Bundle, *, version: int | None, made: datetime) -> str
         pd_of_points=lambda points: float(expit(np.array(-points / POINTS_PER_LOG_ODDS))),
         charts=charts,
         are_states=are_states,
+        state_codes=CODES,
         plotly=get_plotlyjs() if bundle.findings else "",
     )
 

@@ -6,7 +6,7 @@ import polars as pl
 
 from counterlend.training.spreadsheets import as_plain_text
 from counterlend_models.bundle import Bundle
-from counterlend_models.risk.banding import MISSING, OTHER, range_labels
+from counterlend_models.risk.banding import MISSING, UNSEEN, range_labels
 from counterlend_models.risk.scorecard import Characteristic
 
 
@@ -43,7 +43,7 @@ def _labels(each: Characteristic, levels: list[str] | None, kind: str) -> list[s
     if levels is None:
         is_flag = kind == "boolean" and each.bins.edges == [1]
         return ["false", "true"] if is_flag else range_labels(each.bins.edges)
-    placed = list(zip([OTHER, *levels], each.bins.bin_of_range, strict=True))
+    placed = list(zip([UNSEEN, *levels], each.bins.bin_of_range, strict=True))
     return [
         ", ".join(level for level, place in placed if place == index)
         for index in range(each.bins.missing)

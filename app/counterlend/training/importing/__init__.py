@@ -1,0 +1,1 @@
+"""Serve a model that the lender already has."""
