@@ -20,7 +20,7 @@ from counterlend.training.train import train
 from counterlend_models.simulator.history import simulate_applications
 from counterlend_models.simulator.lender import PRODUCT_FILE, Lender
 
-MONTHS, PER_MONTH = 24, 1_200
+MONTHS = 24
 _PAST_APPLICANTS = 20_000
 _PAST_APPROVAL_RATE = 0.8
 # Its loan officers saw something that no feature records, so its tape flatters the risky.
@@ -30,10 +30,13 @@ _MODEL = """
 [model]
 trees = 150
 depth = 3
+compare = false
 """
 
 
-def build(settings: Settings, now: datetime, progress: Callable[[str], None]) -> None:
+def build(
+    settings: Settings, now: datetime, progress: Callable[[str], None], *, per_month: int = 1_200
+) -> None:
     rng = np.random.default_rng(0)
     start = now.date() - relativedelta(months=MONTHS)
     clock = ManualClock(datetime.combine(start, time(), UTC))
@@ -49,7 +52,7 @@ def build(settings: Settings, now: datetime, progress: Callable[[str], None]) ->
         release_model(database, actor, request)
         Aliases(database, registry, actor).publish(product.name)
         applications = simulate_applications(
-            _LENDER, start=start, months=MONTHS, per_month=PER_MONTH, rng=rng
+            _LENDER, start=start, months=MONTHS, per_month=per_month, rng=rng
         )
         History(database, clock, product.name, applications).write(
             until=now.date(), progress=progress

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from counterlend.database.bulk import driver_cursor
 
-_BATCH_ROWS = 20_000
+_BATCH_ROWS = 8_000
 _TYPES: dict[type, pl.DataType] = {
     bytes: pl.Binary(),
     str: pl.String(),

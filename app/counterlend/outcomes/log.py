@@ -137,7 +137,8 @@ def _leading_bits(key: pl.Expr) -> pl.Expr:
 
 
 def _labels(connection: sa.Connection, period: Period, frame: pl.DataFrame) -> Labels:
-    query = standing_events(before=period.end).where(outcomes.c.product == period.product.name)
+    standing = standing_events(before=period.end, screen=connection.dialect.name == "sqlite")
+    query = standing.where(outcomes.c.product == period.product.name)
     loans = frame.select("application_key").with_row_index("loan")
     events = read_frame(connection, query).join(loans, on="application_key")
     return label_loans(

@@ -13,16 +13,26 @@ from counterlend_models.holdout.labels import BAD, EVENTS, GOOD, LoanEvents, lab
 from counterlend_models.tape_settings import Outcome
 
 
-def standing_events(*, before: datetime | None = None) -> sa.Select[*tuple[Any, ...]]:
-    """The events that no later revision or retraction had superseded. `kind` indexes EVENTS."""
+def standing_events(
+    *, before: datetime | None = None, screen: bool = False
+) -> sa.Select[*tuple[Any, ...]]:
+    """The events that no later revision or retraction had superseded. `kind` indexes EVENTS.
+
+    `screen` first lists the loans that have a correction. SQLite has no hash join, so that pays
+    when it reads the whole table.
+    """
     row, other = outcomes.c, outcomes.alias("correction").c
-    superseded = sa.exists().where(
+    is_correction = (other.revision > 1) | other.retracted
+    superseded: sa.ColumnElement[bool] = sa.exists().where(
         *(other[name] == row[name] for name in ("application_key", "occurred_on", "event")),
         sa.tuple_(other.revision, other.retracted) > sa.tuple_(row.revision, row.retracted),
         # Implied by the last line, but it tells the planner how few rows can supersede another.
-        (other.revision > 1) | other.retracted,
+        is_correction,
         sa.true() if before is None else other.recorded_at < before,
     )
+    if screen:
+        corrected = sa.select(other.application_key).where(is_correction)
+        superseded = row.application_key.in_(corrected) & superseded
     kind = sa.case({event: index for index, event in enumerate(EVENTS)}, value=row.event)
     return sa.select(
         row.application_key, kind.label("kind"), row.occurred_on, row.days_past_due, row.amount

@@ -11,7 +11,7 @@ from counterlend.database.connection import Database
 from counterlend.errors import InvalidInputError
 from counterlend.outcomes.matured import FeaturedLog, load_featured_log
 from counterlend.outcomes.period import READ_SECONDS, Period
-from counterlend.registry.client import Registry
+from counterlend.registry.client import CHALLENGER, Registry
 from counterlend.registry.versions import restore_versions
 from counterlend.tapes.loans import Loans, read_loans
 from counterlend.training.bundling import TrainingSet, fit_bundle
@@ -20,7 +20,6 @@ from counterlend_models.arrays import DateArray, take_rows
 from counterlend_models.holdout.retraining import TrainingRows, training_rows
 from counterlend_models.product import Product
 
-CHALLENGER = "challenger"
 # With fewer, the latest fifth of the loans is no later period.
 _MIN_VINTAGES = 3
 
