@@ -1,0 +1,1 @@
+"""Back up and restore the embedded stores, and move from SQLite to PostgreSQL."""
