@@ -18,10 +18,15 @@ from counterlend.decisions.budget import Budget
 from counterlend.decisions.records import Decision
 from counterlend.errors import UnavailableError
 from counterlend.releases.catalogue import Catalogue
+from counterlend_models.assessment import VERDICTS
 
 _SECONDS = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
 # Anything not listed is a business figure, and needs a key.
-_OPEN = ("counterlend_http_", "counterlend_live_", "counterlend_registry_")
+_OPEN = ("counterlend_http_", "counterlend_live_", "counterlend_registry_", "counterlend_database_")
+_COUNTED_ACTIONS = {
+    "release refused": ("releases_refused", "Versions that the gate refused."),
+    "release awaits confirmation": ("releases_held", "Alias moves held for an admin to confirm."),
+}
 
 
 class Metrics:
@@ -36,6 +41,10 @@ class Metrics:
         self._requests = cache(
             counter("http_requests", "Requests answered.", "route", "method", "status").labels
         )
+        # Prometheus misses the rise of a series that it first sees above 0. So those that alerts
+        # depend on start at 0: these now, and a product's when it goes live.
+        errors = counter("http_server_errors", "Requests answered with 500 or 503.", "status")
+        self._errors = {status: errors.labels(status) for status in (500, 503)}
         self._latency = cache(
             Histogram(
                 "counterlend_http_request_seconds",
@@ -52,6 +61,7 @@ class Metrics:
             cache(counter(name, meaning, "product").labels)
             for name, meaning in {
                 "pd": "Sum of the PDs of stored decisions.",
+                "holdout_tickets": "Applicants who had a chance of a draw.",
                 "holdout_expected_draws": "Sum of the draw probabilities of new tickets.",
                 "holdout_draws": "Applicants drawn.",
                 "holdout_overrides": "Applicants drawn whom the policy would not have approved.",
@@ -69,6 +79,9 @@ class Metrics:
     def count_request(self, route: str, method: str, status: int, seconds: float) -> None:
         self._requests(route, method, status).inc()
         self._latency(route).observe(seconds)
+        # A 503 from /ready is its answer to a question, and fails no caller.
+        if status in self._errors and route != "/ready":
+            self._errors[status].inc()
 
     def count_decisions(self, stored: Sequence[Decision]) -> None:
         for labels, count in Tally((d.product, d.mode, d.decision) for d in stored).items():
@@ -78,6 +91,7 @@ class Metrics:
             drawn = [d.policy_decision for d in own if d.drawn and d.ticket]
             totals = (
                 sum(d.pd for d in own),
+                sum(1 for d in own if d.ticket),
                 sum(d.probability for d in own if d.ticket),
                 len(drawn),
                 len(drawn) - drawn.count("approve"),
@@ -93,15 +107,25 @@ class Metrics:
         # A series cannot be removed once other processes can read it.
         for labels in live ^ self._shown:
             self._live.labels(*labels).set(labels in live)
+        for name, _, _ in live - self._shown:
+            for verdict in VERDICTS:
+                self._decisions(
+                    name, self._catalogue.live[name].release.product.policy.mode, verdict
+                )
+            for series in self._sums:
+                series(name)
         self._shown = live
 
-    def render(self, *, business_of: Iterable[str] | None) -> bytes:
+    def render(self, *, business_of: Iterable[str] | None, is_ready: bool) -> bytes:
         """The open metrics, with the business figures of these products."""
         shared = "PROMETHEUS_MULTIPROC_DIR" in os.environ
         families = list((MultiProcessCollector(None) if shared else self._registry).collect())
-        # Traffic and errors matter most when the database is down.
-        with contextlib.suppress(UnavailableError):
-            families += list(self._from_database()) if business_of is not None else []
+        reached = "1 while the worker that answered this scrape can read the database."
+        families.append(GaugeMetricFamily("counterlend_database_up", reached, value=is_ready))
+        # Traffic and errors matter most when the database is down, so they do not wait for it.
+        if business_of and is_ready:
+            with contextlib.suppress(UnavailableError):
+                families += list(self._from_database())
         allowed = set(business_of or ())
         for family in families:
             if not family.name.startswith(_OPEN):
@@ -115,21 +139,29 @@ class Metrics:
         limit = gauge("holdout_budget", "This month's holdout budget.", "unit")
         spent = gauge("holdout_budget_spent", "What this month's overrides have used.", "unit")
         paused = gauge("holdout_paused", "1 while draws are paused.")
-        refused = CounterMetricFamily(
-            "counterlend_releases_refused", "Versions that the gate refused.", labels=["product"]
+        epsilon = gauge("holdout_epsilon", "The live policy's chance of a draw.")
+        events = {
+            action: CounterMetricFamily(f"counterlend_{name}", meaning, labels=["product"])
+            for action, (name, meaning) in _COUNTED_ACTIONS.items()
+        }
+        counts = (
+            sa.select(actions.c.action, actions.c.product, sa.func.count())
+            .where(actions.c.action.in_(events))
+            .group_by(actions.c.action, actions.c.product)
         )
-        refusals = sa.select(sa.func.count()).where(actions.c.action == "release refused")
         with self._database.read() as connection:
+            logged = {(action, name): count for action, name, count in connection.execute(counts)}
             for name, state in self._catalogue.live.items():
                 paused.add_metric([name], state.paused)
-                count = connection.scalar(refusals.where(actions.c.product == name))
-                refused.add_metric([name], count or 0)
+                epsilon.add_metric([name], state.release.product.holdout.epsilon)
+                for action, family in events.items():
+                    family.add_metric([name], logged.get((action, name), 0))
                 if budget := Budget.of(state.release.product, self._clock()):
                     unit, scale = ("money", 100) if budget.unit == "cents" else ("loans", 1)
                     used = int(connection.scalar(sa.select(budget.spent())) or 0)
                     limit.add_metric([name, unit], budget.limit / scale)
                     spent.add_metric([name, unit], used / scale)
-        yield from (limit, spent, paused, refused)
+        yield from (limit, spent, paused, epsilon, *events.values())
 
 
 class _Families:

@@ -5,9 +5,11 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from counterlend.api.draining import is_draining
 from counterlend.api.problems import documented
 from counterlend.api.routing import TheService
 from counterlend.database.connection import DatabaseUnavailableError
+from counterlend.errors import UnavailableError
 from counterlend.keys.roles import Role
 
 router = APIRouter(tags=["Operations"])
@@ -22,6 +24,8 @@ async def health() -> dict[str, str]:
 @router.get("/ready", responses=documented(503))
 async def ready(service: TheService) -> dict[str, str]:
     """The database is in reach and the live releases are loaded. Send traffic while this holds."""
+    if is_draining():
+        raise UnavailableError("This server is stopping. Send requests to another.")
     if not service.is_ready:
         raise DatabaseUnavailableError("keys and releases cannot be read")
     return {"status": "ready"}
@@ -39,5 +43,7 @@ async def metrics(request: Request, service: TheService) -> Response:
         caller = await service.authenticate(authorization.encode("latin-1"))
         if caller.role in (Role.ANALYST, Role.ADMIN):
             products = [name for name in service.catalogue.live if caller.may_use(name)]
-    content = await asyncio.to_thread(service.metrics.render, business_of=products)
+    content = await asyncio.to_thread(
+        service.metrics.render, business_of=products, is_ready=service.is_ready
+    )
     return Response(content, media_type=CONTENT_TYPE_LATEST)

@@ -1,11 +1,14 @@
 """Run the workers and the background process, and replace any that dies."""
 
+import contextlib
+import dataclasses
 import functools
 import multiprocessing
 import os
 import shutil
 import socket
 import tempfile
+import time
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -14,13 +17,18 @@ import uvicorn
 from prometheus_client.multiprocess import mark_process_dead
 from uvicorn.supervisors import Multiprocess
 
+from counterlend.api.draining import prepare_to_drain, start_draining
 from counterlend.database.migrate import open_database
 from counterlend.errors import CounterlendError
 from counterlend.logs import configure_logging, log
 from counterlend.server.children import run_background, start_worker
 from counterlend.settings import Settings
 
-SHUTDOWN_SECONDS = 8
+# On SIGTERM: go on serving while callers are told to leave, finish what is in hand, tidy up.
+_DRAIN_SECONDS, _FINISH_SECONDS, _TIDY_SECONDS = 2, 8, 4
+SHUTDOWN_SECONDS = _DRAIN_SECONDS + _FINISH_SECONDS + _TIDY_SECONDS
+# The supervisor may be this long in noticing the signal, if a worker has frozen.
+FROZEN_AFTER_SECONDS = 30
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -38,12 +46,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
     configure_logging()
-    database = open_database(settings)
-    if not database.is_sqlite:
-        with database.read() as connection:
-            if connection.exec_driver_sql("SHOW fsync").scalar() != "on":
-                log.error("PostgreSQL has fsync off: a power cut can lose acknowledged decisions")
-    database.close()
+    settings = _prepare_database(settings)
     config = uvicorn.Config(
         functools.partial(start_worker, settings),
         factory=True,
@@ -55,20 +58,40 @@ def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=75,  # longer than proxies keep an idle connection
-        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        timeout_worker_healthcheck=30,
+        timeout_lame_duck=_DRAIN_SECONDS,
+        timeout_graceful_shutdown=_FINISH_SECONDS,
+        timeout_worker_healthcheck=FROZEN_AFTER_SECONDS,
     )
     with tempfile.TemporaryDirectory(
         prefix=f"{os.getpid()}-", dir=_metrics_folder(settings), ignore_cleanup_errors=True
     ) as metrics:
         # The children read these as they import. No library of theirs has work for a second thread.
         os.environ.update(PROMETHEUS_MULTIPROC_DIR=metrics, OPENBLAS_NUM_THREADS="1")
+        prepare_to_drain(Path(metrics))
         host, port = listener.getsockname()[:2]
         log.info("listening", host=host, port=port, workers=workers)
         supervisor = _Supervisor(config, listener, settings)
         supervisor.run()
     if any(worker.exitcode == uvicorn.config.STARTUP_FAILURE for worker in supervisor.processes):
         raise CounterlendError("A worker could not start. See the log above.")
+
+
+def _prepare_database(settings: Settings) -> Settings:
+    """Migrate, and return the settings that are safe on this database."""
+    with contextlib.closing(open_database(settings)) as database:
+        if database.is_sqlite:
+            return settings
+        with database.read() as connection:
+            if connection.exec_driver_sql("SHOW fsync").scalar() != "on":
+                log.error("PostgreSQL has fsync off: a power cut can lose acknowledged decisions")
+            # A pooler greets its clients with a process id of its own making.
+            answering = connection.exec_driver_sql("SELECT pg_backend_pid()").scalar()
+            is_pooled = answering != connection.connection.dbapi_connection.info.backend_pid  # type: ignore[union-attr]
+    if is_pooled and settings.prepared_statements:
+        # Workers that shared a session would run each other's statements, which have equal names.
+        log.warning("connection pooler found: serving with COUNTERLEND_PREPARED_STATEMENTS=false")
+        return dataclasses.replace(settings, prepared_statements=False)
+    return settings
 
 
 def _metrics_folder(settings: Settings) -> Path:
@@ -100,12 +123,19 @@ class _Supervisor(Multiprocess):
         self._known_pids = self._pids()
 
     def terminate_all(self) -> None:
+        # A full disk must not keep the server from stopping.
+        with contextlib.suppress(OSError):
+            start_draining()
         self._background.terminate()
         super().terminate_all()
+        # Left open here, the port would take connections after the last worker has let go of it.
+        for listener in self.sockets:
+            listener.close()
 
     def join_all(self) -> None:
+        deadline = time.monotonic() + SHUTDOWN_SECONDS
         for child in (*(worker.process for worker in self.processes), self._background):
-            child.join(SHUTDOWN_SECONDS + 1)
+            child.join(max(0, deadline - time.monotonic()))
             child.kill()
             child.join()
 
