@@ -19,7 +19,7 @@ ALLOWED = {
     "POST /v1/log_counterfactual": {ORIGINATION, ANALYST},
     "GET /v1/decisions/{decision_id}/final": EVERYONE,
     "POST /v1/decisions/{decision_id}/reviews": {UNDERWRITER},
-    "GET /v1/referrals": {UNDERWRITER, ANALYST},
+    "GET /v1/referrals": EVERYONE,
     "GET /v1/reviews": EVERYONE,
     "POST /v1/outcomes": {ORIGINATION},
     "POST /v1/audit/export": {ANALYST},

@@ -45,8 +45,9 @@ def test_a_moved_alias_is_judged_once_and_no_request_fails(tmp_path, bundle):
             }
             with (
                 Server(settings) as server,
-                Traffic([server], bank.keys["admin"], callers=1) as load,
+                Traffic([server], bank.keys["admin"], callers=2, per_second=50) as load,
             ):
+                load.wait_for(1)
                 wait_until(lambda: registry.aliased(NAME, CHAMPION) == 1)
                 registry.set_alias(NAME, CHAMPION, good)
                 wait_until(lambda: [*load.acknowledged.values()][-1]["model_version"] == good)

@@ -1,5 +1,6 @@
 """A throwaway PostgreSQL cluster on loopback, with fsync on."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
+import psutil
 import psycopg
 
 from tests.support.processes import free_port
@@ -46,6 +48,16 @@ class Postgres:
     def stop(self):
         """At once, with no checkpoint, as in a crash."""
         self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+
+    def restart(self):
+        """Whether or not it has stopped by itself."""
+        with contextlib.suppress(subprocess.CalledProcessError):
+            self.stop()
+        self.start()
+
+    def processes(self):
+        pid = int((self.folder / "data/postmaster.pid").read_text().split()[0])
+        return [psutil.Process(pid), *psutil.Process(pid).children()]
 
     def new_database(self):
         name = f"test_{uuid.uuid4().hex}"

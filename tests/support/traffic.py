@@ -16,8 +16,9 @@ from tests.support.processes import wait_until
 class Traffic:
     """Sends new applications to these servers, until `limit` or the end of the `with` block."""
 
-    def __init__(self, servers, key, *, callers=16, limit=1_000_000):
+    def __init__(self, servers, key, *, callers=16, limit=1_000_000, per_second=math.inf):
         self.acknowledged, self.failures, self.slowest = {}, Counter(), 0.0
+        self._pause = callers / per_second
         self._addresses = [server.url.removeprefix("http://") for server in servers]
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
         features = itertools.cycle(row["features"] for row in simulated_applications(2_000))
@@ -53,6 +54,7 @@ class Traffic:
             status, body = self._send(connection, request)
             if status == 200:
                 self.acknowledged[request["application_id"]], request = json.loads(body), None
+                time.sleep(self._pause)
                 continue
             with self._lock:
                 self.failures[status] += 1

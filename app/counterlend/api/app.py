@@ -14,6 +14,7 @@ from counterlend.api import (
     audit,
     counterfactuals,
     decisions,
+    identification,
     jobs,
     operations,
     outcomes,
@@ -58,7 +59,10 @@ def create_app(settings: Settings, clock: Clock) -> Gateway:
     )
     api.state.service = service
     errors = documented(400, 401, 403, 404, 413, 415, 422, 503)
-    for module in (decisions, reviews, outcomes, counterfactuals, products, reports, jobs, audit):
+    for module in (
+        *(decisions, reviews, outcomes, counterfactuals, products),
+        *(reports, jobs, identification, audit),
+    ):
         api.include_router(module.router, dependencies=[_BEARER], responses=errors)
     api.include_router(operations.router)
     for kind in (*STATUSES, HTTPException, RequestValidationError, Exception):

@@ -10,6 +10,7 @@ from counterlend.cli import (
     backups,
     challenger,
     demo,
+    estimate,
     graph,
     import_model,
     init,
@@ -59,6 +60,7 @@ for name, meaning, parts in (
     app.add_typer(group, name=name)
 app.add_typer(releases.policy_commands, name="policy")
 app.add_typer(outcomes.commands, name="outcomes")
+app.add_typer(estimate.commands, name="estimate")
 app.add_typer(keys.commands, name="keys")
 app.add_typer(audit.hold_commands, name="hold")
 

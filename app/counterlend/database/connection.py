@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,7 @@ class Database:
             max_overflow=POOL_SIZE,
             pool_timeout=WAIT_SECONDS,
         )
+        weakref.finalize(self, self.engine.dispose)
         if self.is_sqlite:
             # Before 3.51.3, SQLite can lose commits when two connections write and checkpoint at
             # once. One lock around every write avoids that.

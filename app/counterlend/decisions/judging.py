@@ -60,7 +60,7 @@ async def judge(
     for row, values in enumerate(per_case):
         case, decision_id, verdict, is_ruled, is_eligible, epsilon, pd, score, amount, loss = values
         if math.isnan(amount):
-            amount = loss = None
+            amount = None
         elif not 0 <= amount <= MAX_MONEY:
             case.fault = invalid_field(
                 f"features.{product.economics.amount}", f"Should be from 0 to {MAX_MONEY:,.0f}."
@@ -93,7 +93,7 @@ async def judge(
                 pd,
                 score,
                 amount,
-                loss,
+                None if math.isnan(loss) else loss,
                 draw.ticket,
                 draw.probability,
                 draw.drawn,

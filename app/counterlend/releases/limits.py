@@ -29,7 +29,11 @@ def breaches(
             )
     if live is None:
         return
-    same_rows = bundle.training.get("champion_version") == live.model_version
+    # On rows that it was trained on, the live model would look better than it is.
+    facts = bundle.training
+    same_rows = facts.get("champion_version") == live.model_version and not facts.get(
+        "champion_may_have_seen_test_rows"
+    )
     to_beat = metrics.get("champion_auc") if same_rows else live.bundle.metrics.get("auc")
     if "auc" in metrics and to_beat and to_beat - metrics["auc"] > limits.max_auc_drop:
         yield (
