@@ -52,14 +52,17 @@ async def overload(target: setup.Target, server: Server, rate: float) -> None:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder, Postgres() as postgres:
-        with setup.counterlend(Path(folder, "x"), setup.train(), postgres.new_database()) as routes:
-            target = routes["batches of 100"]
-            assert isinstance(target.server, Server)
-            result = target.load(connections=16, seconds=4)
-            capacity = result["requests"] / result["seconds"]
-            print(f"It can decide {capacity * ROWS:,.0f} a second")
-            asyncio.run(overload(target, target.server, 2 * capacity))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Postgres() as postgres,
+        setup.counterlend(Path(folder, "x"), setup.train(), postgres.new_database()) as routes,
+    ):
+        target = routes["batches of 100"]
+        assert isinstance(target.server, Server)
+        result = target.load(connections=16, seconds=4)
+        capacity = result["requests"] / result["seconds"]
+        print(f"It can decide {capacity * ROWS:,.0f} a second")
+        asyncio.run(overload(target, target.server, 2 * capacity))
 
 
 if __name__ == "__main__":

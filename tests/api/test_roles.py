@@ -48,7 +48,7 @@ def test_every_route_admits_exactly_its_roles(sqlite_bank, monkeypatch):
             for wrong in "", "Bearer", f"Basic {bank.keys['admin']}":
                 assert status({"Authorization": wrong}) == 401
             assert status(bank.as_role("admin")) not in (401, 403, 500)
-            roles = {role for role in EVERYONE if status(bank.as_role(role)) != 403}
+            roles = {role for role in {*EVERYONE, "metrics"} if status(bank.as_role(role)) != 403}
             found[f"{method} {template}"] = roles
     assert found == ALLOWED
 

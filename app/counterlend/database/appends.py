@@ -127,6 +127,13 @@ class _PostgresqlAppender:
         except (asyncpg.CheckViolationError, asyncpg.DeadlockDetectedError) as error:
             raise RolledBackError from error
         except (
+            asyncpg.DuplicatePreparedStatementError,
+            asyncpg.InvalidSQLStatementNameError,
+        ) as error:
+            await self.close()
+            advice = "behind a pooler, set COUNTERLEND_PREPARED_STATEMENTS=false"
+            raise DatabaseUnavailableError(advice) from error
+        except (
             asyncpg.PostgresError,
             asyncpg.InterfaceError,
             asyncpg.InternalClientError,

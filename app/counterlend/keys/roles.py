@@ -12,6 +12,7 @@ class Role(StrEnum):
     UNDERWRITER = "underwriter"
     ANALYST = "analyst"
     ADMIN = "admin"
+    METRICS = "metrics"  # for Prometheus, which needs the business figures and no decision
 
 
 @dataclass(frozen=True, slots=True)
