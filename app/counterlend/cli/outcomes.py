@@ -1,5 +1,6 @@
 """Commands for loan events."""
 
+import gc
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
@@ -33,6 +34,8 @@ def import_file(
     as_json: AsJson = False,
 ) -> None:
     """Load loan events. Sound rows are kept even if others are refused; repeats change nothing."""
+    # A million rows are a million tuples, which the collector would scan again and again.
+    gc.set_threshold(1_000_000)
     from counterlend.outcomes.importing import import_outcomes
     from counterlend.releases.product_file import parse_tape_settings
 

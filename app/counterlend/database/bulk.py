@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import psycopg
 import sqlalchemy as sa
+from psycopg.pq import ExecStatus
 
 from counterlend.database.columns import Instant
 from counterlend.database.connection import DatabaseUnavailableError
@@ -37,6 +38,27 @@ def insert_rows(connection: sa.Connection, columns: Sequence[sa.Column[Any]], ro
             copy.set_types(_type_names(connection.dialect, columns))
             for row in rows:
                 copy.write_row(row)
+
+
+def copy_out(cursor: psycopg.Cursor[Any], query: str, rows: int) -> Iterator[bytearray]:
+    """PostgreSQL only: the query's result as CSV, this many rows at a time.
+
+    It calls libpq directly, since psycopg's own loop costs more for a row than the server does.
+    """
+    libpq, text = cursor.connection.pgconn, bytearray()
+    result = libpq.exec_(f"COPY ({query}) TO STDOUT (FORMAT CSV, ENCODING UTF8)".encode())
+    while result.status == ExecStatus.COPY_OUT:
+        for _ in range(rows):
+            size, row = libpq.get_copy_data(0)
+            if size < 0:
+                [result] = iter(libpq.get_result, None)
+                break
+            text += row
+        if text:
+            yield text
+            text = bytearray()
+    if result.status != ExecStatus.COMMAND_OK:
+        raise psycopg.errors.error_from_result(result)
 
 
 def find_rows(

@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from counterlend.database.bulk import driver_cursor
+from counterlend.database.bulk import copy_out, driver_cursor
 
-_BATCH_ROWS = 8_000
+_FETCH_ROWS, _COPY_ROWS = 8_000, 20_000
 _TYPES: dict[type, pl.DataType] = {
     bytes: pl.Binary(),
     str: pl.String(),
@@ -50,7 +50,7 @@ def read_frame(
 def _from_sqlite(cursor: Any, sql: str, schema: dict[str, pl.DataType]) -> Iterator[pl.DataFrame]:
     stored = {pl.Date(): pl.String(), pl.Boolean(): pl.Int64()}
     cursor.execute(sql)
-    while rows := cursor.fetchmany(_BATCH_ROWS):
+    while rows := cursor.fetchmany(_FETCH_ROWS):
         cells = list(itertools.chain.from_iterable(rows))
         batch = pl.DataFrame(
             pl.Series(name, cells[index :: len(schema)], stored.get(kind, kind))
@@ -76,9 +76,7 @@ def _from_postgresql(
         pl.Boolean(): lambda text: text == "t",
     }
     written = {name: pl.String() if kind in decoders else kind for name, kind in schema.items()}
-    with cursor.copy(f"COPY ({sql}) TO STDOUT (FORMAT CSV, ENCODING UTF8)") as copy:
-        lines = iter(copy)
-        while text := b"".join(itertools.islice(lines, _BATCH_ROWS)):
-            yield pl.read_csv(io.BytesIO(text), has_header=False, schema=written).with_columns(
-                decoders[kind](pl.col(name)) for name, kind in schema.items() if kind in decoders
-            )
+    for text in copy_out(cursor, sql, _COPY_ROWS):
+        yield pl.read_csv(io.BytesIO(text), has_header=False, schema=written).with_columns(
+            decoders[kind](pl.col(name)) for name, kind in schema.items() if kind in decoders
+        )

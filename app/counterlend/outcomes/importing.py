@@ -87,7 +87,9 @@ def _reports(tape: Tape, receipt: Receipt) -> Iterator[Report]:
         frame["row"].filter(faulty), faults.filter(faulty).iter_rows(), strict=True
     ):
         name, message = next(pair for pair in zip(_KINDS, messages, strict=True) if pair[1])
+        # The reader's advice is worded for a loan tape and its product file.
         message = message.replace("under [tape]", "with --tape")
+        message = message.replace(", or list it in the feature's sentinels", "")
         receipt.refuse(row, name, message[0].upper() + message[1:])
     sound = frame.filter(~faulty).with_columns(
         pl.col("days_past_due").cast(pl.Int64),

@@ -17,6 +17,8 @@ from counterlend_models.assessment import APPROVE, VERDICTS
 from counterlend_models.holdout.labels import Labels, LoanEvents, label_loans
 from counterlend_models.holdout.log import DecisionLog
 
+# As one integer, a key joins and sorts several times as fast.
+_KEY = pl.col("application_key").bin.reinterpret(dtype=pl.Int128)
 # Taken from the revision that holds the ticket.
 _AS_DRAWN = "decided_on", "pd", "verdict", "ruled", "probability", "drawn"
 
@@ -40,14 +42,14 @@ def load_log(
 
     Protected attributes are filled in when `groups` is among the columns.
     """
-    revisions = read_frame(connection, _revisions(connection, period, extra), decoded)
+    revisions = read_frame(connection, _revisions(connection, period, extra), [_KEY, *decoded])
     frame = _with_reviews(_one_each(revisions, as_drawn), _last_reviews(connection, period))
     del revisions
+    token = pl.col("applicant_token").bin.reinterpret(dtype=pl.Int128)
     # Rows come in no fixed order, and a random split or a sum of floats would show it.
     frame = frame.with_columns(
-        number=_leading_bits(pl.col("application_key")),
-        applicant=_leading_bits(pl.coalesce("applicant_token", "application_key")),
-    ).sort("decided_on", "number")
+        applicant=pl.coalesce(token, "application_key").cast(pl.Int64, wrap_numerical=True)
+    ).sort("decided_on", "application_key")
     names = *_AS_DRAWN, "amount", "approved", "manual", "applicant"
     log = DecisionLog(
         **{name: frame[name].to_numpy() for name in names},
@@ -118,7 +120,7 @@ def _last_reviews(connection: sa.Connection, period: Period) -> pl.DataFrame:
         .join_from(reviews, decisions, decisions.c.id == review.decision_id)
         .where(review.product == period.product.name, review.recorded_at < period.end)
     )
-    in_order = read_frame(connection, query).sort("turn").drop("turn")
+    in_order = read_frame(connection, query, [_KEY]).sort("turn").drop("turn")
     return in_order.unique(["application_key", "sequence"], keep="last", maintain_order=True)
 
 
@@ -132,15 +134,11 @@ def _with_reviews(frame: pl.DataFrame, last_reviews: pl.DataFrame) -> pl.DataFra
     ).drop("review_approved", "review_amount")
 
 
-def _leading_bits(key: pl.Expr) -> pl.Expr:
-    return key.bin.reinterpret(dtype=pl.Array(pl.Int64, 2)).arr.first()
-
-
 def _labels(connection: sa.Connection, period: Period, frame: pl.DataFrame) -> Labels:
     standing = standing_events(before=period.end, screen=connection.dialect.name == "sqlite")
     query = standing.where(outcomes.c.product == period.product.name)
     loans = frame.select("application_key").with_row_index("loan")
-    events = read_frame(connection, query).join(loans, on="application_key")
+    events = read_frame(connection, query, [_KEY]).join(loans, on="application_key")
     return label_loans(
         decided_on=frame["decided_on"].to_numpy(),
         approved=frame["approved"].to_numpy(),

@@ -19,9 +19,10 @@ from counterlend.outcomes.events import Receipt, Report
 from counterlend_models.product import Product
 
 # On SQLite, decisions wait while a transaction is open.
-_PER_TRANSACTION = {"sqlite": 1_000, "postgresql": 5_000}
+_PER_TRANSACTION = {"sqlite": 2_000, "postgresql": 5_000}
 # Sorted together, so that each transaction touches neighbouring pages of the indexes.
-_PER_SORT = 250_000
+_PER_SORT = 1_000_000
+_PER_PROGRESS = 100_000
 # The sender's calendar may be a day ahead of UTC, or a day behind.
 _TIME_ZONES = timedelta(days=1)
 
@@ -51,7 +52,8 @@ class Recorder:
         for keyed in self._sorted(reports):
             for start in range(0, len(keyed), size):
                 self._store(self._plausible(keyed[start : start + size], receipt), receipt)
-            progress(receipt)
+                if (start + size) % _PER_PROGRESS == 0:
+                    progress(receipt)
         receipt.errors.sort(key=lambda error: error.row)
         return receipt
 
