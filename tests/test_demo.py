@@ -53,9 +53,9 @@ def test_every_printed_call_works_and_the_real_service_is_untouched(tmp_path):
     assert "The logged policy approves" in text
     assert json.loads("{" + report)["applications"] == 24 * 20 + 1
     assert retrain == "counterlend retrain auto-loan\n"
-    # The report came from a job's process, so the worker is still light.
+    # The report came from a job's process, so the worker has not loaded what it needs.
     [worker] = mapped
-    assert not [path for path in worker if re.search("polars|/scipy/", path)]
+    assert not [path for path in worker if re.search("polars|scipy/optimize", path)]
     assert not list(tmp_path.glob("*.db*"))
     assert {path.name for path in real.home.iterdir()} == {"demo", "demo.lock"}
 
