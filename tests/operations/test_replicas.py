@@ -24,13 +24,14 @@ BUDGET = 500_000.0
 class Witnesses(Traffic):
     """Callers who look in the database before they retry, which would hide a lost reply."""
 
-    def __init__(self, servers, bank):
-        super().__init__(servers, bank.keys["admin"], callers=4, limit=100_000)
-        self._database, self.stored_but_unanswered = bank.database, []
+    def __init__(self, servers, bank, callers=4, limit=100_000):
+        super().__init__(servers, bank.keys["admin"], callers=callers, limit=limit)
+        self._database, self.stored_but_unanswered, self.refusals = bank.database, [], []
 
     def _send(self, connection, request):
         status, body = super()._send(connection, request)
         if status != 200:
+            self.refusals.append((status, body))
             same = decisions.c.application_id == request["application_id"]
             with self._database.read() as reading:
                 self.stored_but_unanswered += reading.scalars(sa.select(decisions.c.id).where(same))
@@ -129,9 +130,9 @@ def test_replicas_share_a_pgbouncer_whether_or_not_they_were_told(pooled, bundle
     with started_together(told, pooled) as servers, Bank(told, bundle, system_clock) as bank:
         limit_holdout(bank, servers)
         check_they_act_as_one(bank, servers)
-        with Traffic(servers, bank.keys["admin"], callers=8, limit=800) as traffic:
+        with Witnesses(servers, bank, callers=8, limit=800) as traffic:
             wait_until(lambda: traffic.failures or len(traffic.acknowledged) == 800)
-        assert not traffic.failures
+        assert not traffic.refusals, traffic.refusals[0][1].decode()
         assert 0.8 * BUDGET < audit(bank, traffic)["lent"] <= BUDGET
     named = ["COUNTERLEND_PREPARED_STATEMENTS" in server.log.read_text() for server in servers]
     assert named == [False, True]
