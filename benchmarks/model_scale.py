@@ -68,7 +68,7 @@ def prepare(folder: Path) -> None:
         write_tape(folder / f"{name}.csv", rows, seed)
 
 
-def peer(folder: Path) -> None:
+def peer(folder: Path, rows: int) -> None:
     """What an analyst would write. It checks its PDs and first reasons against `score`'s."""
     import json
 
@@ -80,7 +80,7 @@ def peer(folder: Path) -> None:
     model = json.loads(path.read_text())["model"]
     booster = xgboost.Booster(model_file=bytearray(model["booster"].encode()))
     names, line = np.array(model["encoder"]["names"]), model["calibration"]
-    tape = pd.read_csv(folder / "1m.csv")
+    tape = pd.read_csv(folder / "1m.csv", nrows=rows)
     for name, levels in model["encoder"]["levels"].items():
         tape[name] = pd.Categorical(tape[name], levels).codes + 1
     x = tape[names].to_numpy(np.float32)
@@ -97,7 +97,7 @@ def peer(folder: Path) -> None:
     print(
         f"Peer: {time.perf_counter() - start:.1f} s, without start-up; {len(adverse):,} explained"
     )
-    ours = pd.read_csv(folder / "scores.csv", usecols=["pd", "reasons"])
+    ours = pd.read_csv(folder / "scores.csv", usecols=["pd", "reasons"], nrows=rows)
     first = [frame["reasons"][adverse].str.split(";").str[0] for frame in (ours, out)]
     gap, same = (ours["pd"] - out["pd"]).abs().max(), (first[0] == first[1]).mean()
     print(f"Largest gap in PD {gap:.1e}; same first reason in {same:.4%}")
@@ -107,6 +107,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("step", choices=["prepare", "score", "peer", "train"])
+    parser.add_argument("--rows", type=int, default=10**6, help="How many the peer scores.")
     options = parser.parse_args()
     folder, counterlend = options.folder.resolve(), Path(sys.executable).with_name("counterlend")
     if options.step == "prepare":
@@ -120,7 +121,7 @@ def main() -> None:
             folder, counterlend, "score", "fixed", folder / "1m.csv", "--out", folder / "scores.csv"
         )
     elif options.step == "peer":
-        peer(folder)
+        peer(folder, options.rows)
     else:
         run(folder / "large", counterlend, "train", folder / "large.toml", folder / "2m.csv")
 

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models import kernels
+from counterlend_models import bulk_kernel, kernels
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray, Matrix
 from counterlend_models.errors import InvalidModelError
 
 MAX_DEPTH = 32
 _MAX_CATEGORY_CODE = 65_535
 _ROWS_IN_CACHE = 512
+# Past this in one tree, the bulk kernel would need over 100 MB of scratch space.
+_MAX_BULK_NODES = 8_192
 _TINY = 1e-30
 
 
@@ -84,6 +86,22 @@ class Forest:
                 shares[block],
             )
         return shares
+
+    def contributions_in_bulk(self, matrix: Matrix) -> FloatArray:
+        """The same values, several times as fast for thousands of rows.
+
+        Its kernel is compiled apart, so a serving worker never waits for it.
+        """
+        if np.diff(self._roots, append=len(self._nodes)).max() > _MAX_BULK_NODES:
+            return self.contributions(matrix)
+        rows, lanes = len(matrix), bulk_kernel.LANES
+        padded = np.pad(self._checked(matrix), ((0, -rows % lanes), (0, 0)))
+        blocks = np.ascontiguousarray(padded.reshape(-1, lanes, self.width).swapaxes(1, 2))
+        shares = np.zeros(blocks.shape)
+        tables = self._nodes, self._categories, self._roots, self._values, *self._shapley_tables[:4]
+        for columns, out in zip(blocks, shares, strict=True):
+            bulk_kernel.add_contributions(columns, *tables, out)
+        return shares.swapaxes(1, 2).reshape(-1, self.width)[:rows]
 
     @cached_property
     def bias(self) -> float:

@@ -127,6 +127,23 @@ def test_any_table_scores_the_same_as_trees_and_by_lookup(edges, data):
     assert forest.margins(matrix) == pytest.approx(card.margins(matrix), abs=1e-6)
 
 
+@pytest.mark.parametrize("model", [QUICK | {"depth": 7}, QUICK | {"depth": 1}, CARD])
+@pytest.mark.parametrize("rows", [0, 1, 300])
+def test_the_bulk_kernel_gives_the_serving_kernels_contributions(model, rows):
+    risk = fitted(model, count=1_000).model
+    matrix = risk.encoder.encode(take_rows(FRESH, slice(rows)))
+    matrix[::7, :3] = np.nan
+    # The sums are taken in another order.
+    expected = pytest.approx(risk.forest.contributions(matrix), abs=1e-12)
+    assert risk.forest.contributions_in_bulk(matrix) == expected
+
+
+def test_an_unseen_category_earns_no_points():
+    [housing] = [each for each in fitted(CARD).model.scorecard.characteristics if each.column == 2]
+    unseen, *known = (housing.points[index] for index in housing.bins.bin_of_range)
+    assert min(known) < unseen == 0 < max(known)
+
+
 def test_binning_finds_a_step_and_leaves_noise_whole():
     rng = np.random.default_rng(0)
     values = rng.integers(20, 70, 8_000).astype(np.float32)

@@ -233,7 +233,7 @@ def test_a_score_table_goes_live_with_no_tape_and_meets_its_cutoffs_exactly(offi
     "text",
     [
         "FICO;PD\n740+;1,1%\n670-739;15%\n580 to 669;30%\n300–579;45%\nNo score;20%\n",
-        "Min score,Max score,Default rate (%)\n300,579,45\n580,669,30\n670,739,15\n740,,1.1\n,,20\n",
+        "Min,Max,Default rate (%)\n300,579,45\n580,669,30\n670,739,15\n740,,1.1\n,,20\n",
     ],
 )
 def test_a_table_as_people_type_it_is_the_same_table(tmp_path, text):

@@ -106,9 +106,11 @@ def test_text_stays_text_in_a_spreadsheet_and_is_untouched_elsewhere(office, ban
 
 
 def test_a_rule_whose_column_is_absent_is_named_as_not_applied(office, bank):
-    tape = tape_of(office, [{name: v for name, v in GOOD.items() if name != "fraud_flag"}])
+    tape = tape_of(
+        office, [{k: v for k, v in GOOD.items() if k != "fraud_flag"} | {"employment": "x"}]
+    )
     result = office.json("score", NAME, tape, "--out", office.folder / "s.csv")
-    assert (result["scored"], result["refused"]) == (1, 0)
+    assert (result["scored"], result["refused"], result["warned"]) == (1, 0, 1)
     assert "no fraud_flag, so the rule fraud was not applied" in result["notes"][0]
 
 

@@ -154,6 +154,26 @@ def test_underwriters_decisions_are_labelled_and_set_the_cutoff(tmp_path):
     assert set(scores["pd_meaning"]) == {"rejection by an underwriter, not default"}
 
 
+@pytest.mark.parametrize(
+    "names", [["housing"], ["dti"], ["dti", "empty", "flat", "blank"]], ids=str
+)
+def test_thin_and_empty_features_are_compared_and_reported(names):
+    optional = {"type": "number", "optional": True}
+    specs = FEATURES | {
+        "empty": optional,
+        "flat": optional,
+        "blank": optional | {"type": "category"},
+    }
+    odd = {"empty": np.full(2_000, np.nan), "flat": np.ones(2_000), "blank": np.full(2_000, None)}
+    columns = {name: (COLUMNS | odd)[name] for name in names}
+    definition = product(features={name: specs[name] for name in names})
+    bundle = fit(definition, TrainingSet(columns, DEFAULTED, groups=odd), compare=True)
+    bundle.self_test()
+    assert bundle.model.used == names[:1]
+    assert all(rival.auc.value > 0.55 for rival in bundle.findings.contenders)
+    assert not re.search(r"\b(nan|None)\b", Page(report(bundle)).text)
+
+
 def test_tolerances_are_refused_for_a_default_model():
     with pytest.raises(InvalidInputError, match="underwriters' decisions"):
         fit(product(QUICK | {"wrong_rejections": 0.03}))

@@ -54,6 +54,7 @@ def score(
                 "rows": tally.rows,
                 "scored": scored,
                 "refused": tally.errors.total(),
+                "warned": tally.warned,
                 "decisions": decisions,
                 "errors": dict(tally.errors),
                 "notes": tally.notes,
@@ -70,4 +71,6 @@ def score(
         *(f"Not scored, {count:,}: {error}." for error, count in errors),
         *tally.notes,
     ]
+    if tally.warned:
+        lines.append(f"In {tally.warned:,} rows a value was new to the model: see `warnings`.")
     typer.echo("\n".join(lines))

@@ -44,6 +44,7 @@ class Scorer:
 @dataclass(slots=True)
 class Tally:
     rows: int = 0
+    warned: int = 0
     decisions: Counter[str] = field(default_factory=Counter)
     errors: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
@@ -107,6 +108,7 @@ def score_tape(
             if number % (1 + len(starts) // 10) == 0:
                 progress(f"Scoring row {start + 1:,} of {tally.rows:,}")
             tally.decisions.update(dict(block["decision"].drop_nulls().value_counts().iter_rows()))
+            tally.warned += block["warnings"].count()
             write(block)
     return tally
 
@@ -142,7 +144,7 @@ def _score(scorer: Scorer, supplied: Columns, errors: pl.Series) -> pl.DataFrame
     assessed, is_valid = assess(product, model, supplied), errors.is_null()
     adverse = np.flatnonzero((assessed.verdict != APPROVE) & is_valid.to_numpy()).tolist()
     reasons, warnings = (
-        give_reasons(product, model, assessed, adverse),
+        give_reasons(product, model, assessed, adverse, bulk=True),
         give_warnings(model, assessed),
     )
     texts: NDArray[Any] = np.full((len(_TEXTS), len(errors)), None)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from counterlend_models.arrays import BoolArray, FloatArray
+from counterlend_models.encoding import RARE
 from counterlend_models.risk.scorecard import Bins
 
 _MAX_BINS = 10
@@ -15,6 +16,9 @@ _MIN_ROWS = 30
 _MIN_SHARE = 0.005
 # A cut must lower the deviance by this much.
 _MIN_GAIN = 5.0
+# Chance throws up many thin bins, so one with under this share of the rows needs more evidence.
+_THIN_SHARE = 0.03
+_THIN_GAIN = 20.0
 
 
 def bin_numbers(
@@ -30,7 +34,7 @@ def bin_numbers(
 def bin_levels(
     codes: NDArray[np.float32], defaulted: BoolArray, weights: FloatArray, *, levels: int
 ) -> Bins:
-    """Levels with similar rates share a bin. One with no loans joins the most ordinary."""
+    """Levels with similar rates share a bin. A rare level with no loans has its own."""
     fine = _ranges(list(range(1, levels)))
     totals = _totals(fine, codes, defaulted, weights)
     overall = np.average(defaulted, weights=weights)
@@ -38,6 +42,8 @@ def bin_levels(
     # Levels sorted by their rates show a gain by chance alone, which grows with their number.
     cuts = _cuts(totals[:, order], sign=1, min_gain=_MIN_GAIN + levels / 2, rows=len(codes))
     bins = np.searchsorted(cuts, np.argsort(order), side="right")
+    if not totals[0, RARE]:
+        bins[RARE] = len(cuts) + 1
     return Bins(edges=fine.edges, bin_of_range=bins.tolist())
 
 
@@ -86,7 +92,9 @@ def _cuts(totals: FloatArray, *, sign: int, min_gain: float, rows: int) -> list[
             at = np.arange(start + 1, end)
             left, right = before[:, at] - before[:, [start]], before[:, [end]] - before[:, at]
             gain = 2 * (_likelihood(left) + _likelihood(right) - _likelihood(left + right))
-            allowed = (np.minimum(left[0], right[0]) >= least) & (gain >= min_gain)
+            smaller = np.minimum(left[0], right[0])
+            needed = np.where(smaller < _THIN_SHARE * rows, max(_THIN_GAIN, min_gain), min_gain)
+            allowed = (smaller >= least) & (gain >= needed)
             gains += zip(gain[allowed].tolist(), at[allowed].tolist(), strict=True)
         options = (sorted([*bounds, cut]) for _, cut in sorted(gains, reverse=True))
         chosen = next((cuts for cuts in options if _in_shape(np.diff(before[:, cuts]), sign)), None)

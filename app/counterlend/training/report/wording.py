@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from counterlend_models.bundle import Bundle
 
 _FEW_DEFAULTS = 50
+_MATERIAL_GAP = 0.05  # of the default rate
 _SUSPICIOUS_AUC = 0.98
 
 
@@ -59,7 +60,8 @@ def _about_evidence(bundle: Bundle) -> list[str]:
     found, gap = [], findings.figures["pd_less_default_rate"]
     if "imported" in facts and bundle.model.family == "xgboost":
         found.append("If the model was trained on this tape's loans, every figure flatters it.")
-    if gap.low > 0 or gap.high < 0:
+    is_material = abs(gap.value) > _MATERIAL_GAP * findings.figures["default_rate"].value
+    if is_material and not gap.low <= 0 <= gap.high:
         found.append(
             f"On the test rows the mean {words.pd} is {abs(gap.value) * 100:.1f} points "
             f"{'above' if gap.value > 0 else 'below'} the {words.rate.lower()}, which is more "
