@@ -54,7 +54,7 @@ services:
       # So that rollback and pause still run while MLflow is down.
       mlflow: { condition: service_healthy, required: false }
 
-  # Makes Prometheus its analyst key, once.
+  # Makes Prometheus its key, once.
   metrics-key:
     <<: *counterlend
     entrypoint: [sh, -ec]
@@ -63,7 +63,7 @@ services:
         cd /var/lib/metrics-key
         test -s key && exit
         umask 027
-        counterlend keys create --role analyst --name prometheus > key.new
+        counterlend keys create --role metrics --name prometheus > key.new
         mv key.new key
     volumes: [metrics-key:/var/lib/metrics-key]
     healthcheck: { disable: true }

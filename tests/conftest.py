@@ -10,6 +10,7 @@ from counterlend_models.bundle import Bundle
 from counterlend_models.product import Product
 from tests.support.bank import Bank, train_simulated, with_product
 from tests.support.postgres import Postgres, find_programs
+from tests.support.programs import need_program
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -34,8 +35,7 @@ def real_data():
 @pytest.fixture(scope="session")
 def needs_postgres():
     if find_programs() is None:
-        notice = "PostgreSQL is not installed (Debian: apt-get install postgresql)."
-        (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)(notice)
+        need_program("initdb", "postgresql")
 
 
 @pytest.fixture(scope="session")

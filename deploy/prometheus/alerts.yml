@@ -11,7 +11,7 @@ groups:
           summary: No replica answers Prometheus.
           action: >-
             Read the scrape error on Prometheus's Targets page. If it is 401, give Prometheus a new
-            analyst key. Otherwise read the service's log and start it; callers can safely retry.
+            metrics key. Otherwise read the service's log and start it; callers can safely retry.
 
       - alert: CounterlendReplicaDown
         expr: up{job="counterlend"} == 0
@@ -105,7 +105,7 @@ groups:
         annotations:
           summary: Prometheus gets no holdout or decision figures for some live products.
           action: >-
-            Give Prometheus an analyst key that is not limited to some products. Until then, the
+            Give Prometheus a metrics key that is not limited to some products. Until then, the
             alerts on lending cannot fire.
 
       - alert: CounterlendHoldoutBudgetNearlySpent

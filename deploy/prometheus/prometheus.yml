@@ -11,7 +11,7 @@ rule_files: [measures.yml, alerts.yml]
 
 scrape_configs:
   - job_name: counterlend
-    # An analyst key. Without one, the scrape has no business figures.
+    # A metrics key. Without one, the scrape has no business figures.
     authorization:
       credentials_file: /var/lib/metrics-key/key
     # One target for each replica, never a load balancer in front of several.

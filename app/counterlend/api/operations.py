@@ -34,14 +34,14 @@ async def ready(service: TheService) -> dict[str, str]:
 @router.get(
     "/metrics",
     response_class=Response,
-    responses={200: {"content": {"text/plain": {}}}, **documented(401)},
+    responses={200: {"content": {"text/plain": {}}}, **documented(401, 503)},
 )
 async def metrics(request: Request, service: TheService) -> Response:
-    """Traffic, latency, errors and live versions. An analyst key adds the business figures."""
+    """Traffic, latency, errors and live versions. A metrics or analyst key adds the rest."""
     products = None
     if authorization := request.headers.get("authorization"):
         caller = await service.authenticate(authorization.encode("latin-1"))
-        if caller.role in (Role.ANALYST, Role.ADMIN):
+        if caller.role in (Role.METRICS, Role.ANALYST, Role.ADMIN):
             products = [name for name in service.catalogue.live if caller.may_use(name)]
     content = await asyncio.to_thread(
         service.metrics.render, business_of=products, is_ready=service.is_ready
