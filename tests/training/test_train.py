@@ -169,7 +169,8 @@ def test_thin_and_empty_features_are_compared_and_reported(names):
     definition = product(features={name: specs[name] for name in names})
     bundle = fit(definition, TrainingSet(columns, DEFAULTED, groups=odd), compare=True)
     bundle.self_test()
-    assert bundle.model.used == names[:1]
+    assert bundle.findings.features[0].name == names[0]
+    assert "empty" not in bundle.model.used
     assert all(rival.auc.value > 0.55 for rival in bundle.findings.contenders)
     assert not re.search(r"\b(nan|None)\b", Page(report(bundle)).text)
 

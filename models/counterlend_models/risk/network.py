@@ -38,11 +38,12 @@ def fit_network(sample: Sample) -> Callable[[Matrix], FloatArray]:
         QuantileTransformer(n_quantiles=min(200, len(fitted)), random_state=seed),
         StandardScaler(),
     )
+    unknown = SimpleImputer(strategy="constant", fill_value=-1, keep_empty_features=True)
     levels = OneHotEncoder(handle_unknown="ignore", max_categories=30, sparse_output=False)
     inputs = make_column_transformer(
         (numbers, ~categorical),
         (MissingIndicator(error_on_new=False), ~categorical),
-        (make_pipeline(SimpleImputer(strategy="constant", fill_value=-1), levels), categorical),
+        (make_pipeline(unknown, levels), categorical),
     ).fit(fitted.matrix)
     x, x_unseen = (inputs.transform(rows.matrix).astype(np.float32) for rows in (fitted, unseen))
 
