@@ -1,5 +1,6 @@
 """Array types, and the column form in which applicants travel."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -22,7 +23,7 @@ LARGEST = float(np.finfo(np.float32).max)
 
 def normalise_level(text: str) -> str | None:
     """Give `RENT` and ` rent` one spelling. Blank text is missing."""
-    return " ".join(text.split()).casefold() or None
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold() or None
 
 
 def row_count(columns: Columns) -> int:

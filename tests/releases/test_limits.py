@@ -48,6 +48,14 @@ def test_each_limit_refuses_the_model_that_breaks_it(sqlite_bank, bundle, limit,
     assert roll_back(bank.database, bank.actor, NAME).model_version == 2
 
 
+def test_a_model_of_rejections_does_not_inherit_cut_offs_for_default(sqlite_bank, bundle):
+    other = with_product(bundle, changed(bundle.product, outcome={"purpose": "underwriter"}))
+    with pytest.raises(ReleaseRefusedError, match="cut-offs were set for 'origination'"):
+        sqlite_bank.release(other, 2)
+    sqlite_bank.release(other, 2, with_policy=True)
+    assert sqlite_bank.decide()["expected_loss"] is None
+
+
 def test_auc_is_compared_on_the_same_rows_where_training_could(sqlite_bank, bundle):
     document = with_metrics(bundle, auc=0.6, champion_auc=0.61).model_dump()
     document["training"]["champion_version"] = 1

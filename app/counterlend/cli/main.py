@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns errors into one message and an exit code."""
 
+import gc
 import sys
 
 import typer
@@ -66,6 +67,8 @@ app.add_typer(audit.hold_commands, name="hold")
 
 
 def main() -> None:
+    # Commands hold millions of rows that form no cycles, which the default would scan many times.
+    gc.set_threshold(200_000)
     try:
         app()
     except tuple(EXIT_CODES) as error:

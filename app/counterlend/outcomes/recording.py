@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, date, timedelta
 from operator import itemgetter
@@ -50,9 +51,10 @@ class Recorder:
         """Commit in many short transactions. After an interruption, send everything again."""
         size = _PER_TRANSACTION[self.database.engine.dialect.name]
         for keyed in self._sorted(reports):
-            for start in range(0, len(keyed), size):
-                self._store(self._plausible(keyed[start : start + size], receipt), receipt)
-                if (start + size) % _PER_PROGRESS == 0:
+            blocks = [keyed[start : start + size] for start in range(0, len(keyed), size)]
+            for number, (block, earliest) in enumerate(self._looked_up(blocks), 1):
+                self._store(self._plausible(block, earliest, receipt), receipt)
+                if number * size % _PER_PROGRESS == 0:
                     progress(receipt)
         receipt.errors.sort(key=lambda error: error.row)
         return receipt
@@ -69,13 +71,28 @@ class Recorder:
         if retractions:
             yield retractions
 
-    def _plausible(self, keyed: list[_Keyed], receipt: Receipt) -> list[_Keyed]:
-        """Decisions are read outside the write, which also gives other writers their turn."""
+    def _looked_up(
+        self, blocks: list[list[_Keyed]]
+    ) -> Iterator[tuple[list[_Keyed], dict[bytes, date]]]:
+        """The next block's decisions are read while this one is stored."""
+        with ThreadPoolExecutor(1) as thread:
+            lookups = (thread.submit(self._earliest_days, block) for block in blocks)
+            ahead = itertools.pairwise(itertools.chain(lookups, [None]))
+            for block, (lookup, _) in zip(blocks, ahead, strict=True):
+                assert lookup is not None
+                yield block, lookup.result()
+
+    def _earliest_days(self, keyed: list[_Keyed]) -> dict[bytes, date]:
         row, firsts = decisions.c, dict.fromkeys((key, 1) for key, _ in keyed)
         with self.database.read() as connection:
             by = row.application_key, row.sequence
             found = find_rows(connection, (row.application_key, row.recorded_at), by, firsts)
-        earliest = {key: at.astimezone(UTC).date() - _TIME_ZONES for key, at in found}
+        return {key: at.astimezone(UTC).date() - _TIME_ZONES for key, at in found}
+
+    def _plausible(
+        self, keyed: list[_Keyed], earliest: dict[bytes, date], receipt: Receipt
+    ) -> list[_Keyed]:
+        """Runs outside the write, which also gives other writers their turn."""
         latest = self.clock().astimezone(UTC).date() + _TIME_ZONES
         kept = []
         for key, report in keyed:

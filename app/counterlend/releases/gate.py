@@ -54,6 +54,13 @@ def objections(
 ) -> list[str]:
     """Why the candidate should not go live. An admin may overrule these."""
     found = [] if live is None else list(_unsupplied(candidate, live, recent))
+    if live and not candidate.brings_policy:
+        meanings = [one.outcome.purpose for one in (candidate.definition, live.product)]
+        if meanings[0] != meanings[1]:
+            found.append(
+                "Its purpose is {!r}, and the live cut-offs were set for {!r}. Release it with its "
+                "own policy, by `train --promote`.".format(*meanings)
+            )
     # A model that has served before met the limits then, and going back may be urgent.
     if not candidate.is_rollback:
         found += breaches(candidate.bundle, candidate.definition, live, recent)

@@ -12,10 +12,9 @@ from counterlend.errors import InvalidInputError
 from counterlend.outcomes.matured import FeaturedLog, load_featured_log
 from counterlend.outcomes.period import READ_SECONDS, Period
 from counterlend.registry.client import CHALLENGER, Registry
-from counterlend.registry.versions import restore_versions
 from counterlend.tapes.loans import Loans, read_loans
-from counterlend.training.bundling import TrainingSet, fit_bundle
-from counterlend.training.train import Trained, register
+from counterlend.training.bundling import TrainingSet
+from counterlend.training.train import Trained, train_on
 from counterlend_models.arrays import DateArray, take_rows
 from counterlend_models.holdout.retraining import TrainingRows, training_rows
 from counterlend_models.product import Product
@@ -51,8 +50,6 @@ def retrain(
         usable=featured.usable,
         tape_defaulted=None if past is None else past.defaulted,
     )
-    progress("Opening the registry")
-    restore_versions(database, registry, name)
     meaning = f"default within {product.outcome.horizon_months} months"
     source = {
         "source": "the decision log" + ("" if tape is None else f" and {tape.name}"),
@@ -65,9 +62,7 @@ def retrain(
         "notes": _notes(featured, chosen, past, meaning),
     }
     loans = training_set(product, featured, chosen, past)
-    bundle = fit_bundle(product, loans, source=source, progress=progress)
-    progress("Registering")
-    trained = register(database, registry, clock, bundle)
+    trained = train_on(database, registry, clock, product, loans, source=source, progress=progress)
     registry.set_alias(name, CHALLENGER, trained.version)
     return trained
 

@@ -34,7 +34,7 @@ class Grouping:
 
 @dataclass(frozen=True, kw_only=True)
 class DecisionLog:
-    """One row per application, at its latest revision. Shadow decisions never enter."""
+    """One row per application, at the revision that was drawn. Shadow decisions stay out."""
 
     decided_on: DateArray
     pd: FloatArray  # as scored then
