@@ -67,6 +67,7 @@ class Holdout(Document):
     max_amount: Money | None = None
     monthly_budget: Money | None = None
     monthly_count: Annotated[StrictInt, Field(ge=0, le=10**12)] | None = None
+    offer_days: StrictInt = Field(default=30, ge=1, le=365)  # how long a revision keeps the draw
 
     @model_validator(mode="after")
     def _check(self) -> Self:

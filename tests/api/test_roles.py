@@ -30,6 +30,8 @@ ALLOWED = {
     "GET /v1/products/{name}/reports/challenger": {ANALYST},
     "POST /v1/products/{name}/reports/cutoff": {ANALYST},
     "POST /v1/products/{name}/stress": {ANALYST},
+    "GET /v1/products/{name}/identification": {ANALYST},
+    "POST /v1/products/{name}/identification/checks": {ANALYST},
     "GET /v1/products": EVERYONE,
     "GET /v1/products/{name}": EVERYONE,
 }

@@ -124,3 +124,21 @@ def test_the_purge_counts_from_the_last_notice_and_spares_what_is_held(bank):
     lift_hold(bank.database, bank.actor, hold)
     purged, kept = kept_after(relativedelta(months=25, days=11))
     assert (kept, purged.decisions, purged.reviews, purged.counterfactuals) == (set(), 4, 1, 1)
+
+
+def test_erasure_spares_a_question_that_is_also_about_a_held_application(bank):
+    for name in "held", "free":
+        bank.decide(RISKY, application_id=name)
+    bank.post(CHANGE | {"features": RISKY}, path="/v1/log_counterfactual")
+    place_hold(bank.database, bank.actor, Subject(product=NAME, application_id="held"), "Dispute")
+    assert erase(bank, product=NAME, application_id="free").counterfactuals == 0
+
+
+def test_a_revision_stored_just_as_the_first_was_erased_is_still_purged(bank):
+    request = application()
+    bank.decide_all([request, request | {"revision": 2}])
+    with bank.database.write() as connection:
+        first = decisions.update().filter_by(revision=1)
+        connection.execute(first.values(application_id=None, erased_at=bank.clock.now))
+    bank.clock.now += relativedelta(years=3)
+    assert purge(bank.database, bank.actor, NAME).decisions == 1

@@ -11,6 +11,7 @@ from counterlend.decisions.records import Decision
 from counterlend.errors import OverloadedError
 from counterlend.settings import Settings
 from tests.support.bank import Bank, application
+from tests.support.processes import wait_until
 
 ON_INSERT = """
 CREATE FUNCTION guard() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
@@ -49,6 +50,18 @@ def test_a_server_set_to_acknowledge_early_is_overruled(postgres_bank):
     execute(bank, f"ALTER DATABASE {bank.database.url.database} SET synchronous_commit = off")
     execute(bank, ON_INSERT.format(condition="current_setting('synchronous_commit') = 'off'"))
     assert bank.post(application()).status_code == 200
+
+
+def test_an_insert_that_is_given_up_does_not_stay_waiting_on_the_server(postgres_bank, monkeypatch):
+    monkeypatch.setattr(batching, "DEADLINE_SECONDS", 1.5)
+    bank, waiting = postgres_bank, "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    bank.decide()
+    with bank.database.write(60) as connection:
+        connection.exec_driver_sql("LOCK TABLE decisions")
+        assert bank.post(application()).status_code == 503
+        wait_until(lambda: not connection.exec_driver_sql(waiting).scalar(), 20)
+    assert bank.post(application()).status_code == 200
+    assert len(bank.rows(decisions)) == 2
 
 
 def test_a_database_that_never_answers_is_reported_as_unavailable(tmp_path, monkeypatch):

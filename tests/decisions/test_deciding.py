@@ -160,3 +160,9 @@ def test_pages_hold_every_decision_once_newest_first(bank):
     )
     assert read(decision="decline") == [one for one in everything if one["decision"] == "decline"]
     assert read(application_id=made[3]["application_id"]) == [made[3]]
+
+
+def test_a_batch_holds_only_so_many_revisions_of_one_application(sqlite_bank):
+    request = application()
+    results = sqlite_bank.decide_all([request | {"revision": n} for n in range(1, 23)])
+    assert [result.get("revision") for result in results] == [*range(1, 21), None, None]

@@ -142,10 +142,32 @@ def test_a_worker_cannot_spend_a_lease_that_another_took_back(bank):
     bank.decide(GOOD)  # leases the whole budget, and spends none of it
     later = bank.clock.now + timedelta(minutes=5)
     with Bank(bank.settings, bank.bundle, lambda: later) as other_worker:
+        assert undrawn(other_worker.decide(RISKY))  # a fast clock takes nothing back
+        with bank.database.write() as connection:
+            connection.execute(budget_leases.update().values(expires_at=bank.clock.now))
+        later += timedelta(seconds=2)
         assert other_worker.decide(RISKY)["holdout"]["overrode"]
     # This worker's clock has stood still, so it believes that its lease holds.
     assert undrawn(bank.decide(RISKY))
     assert charges(bank) == [20000]
+
+
+def test_a_loan_too_large_for_the_budget_leaves_it_to_the_others(bank):
+    bank.set_policy(holdout=ALWAYS | {"monthly_budget": 30000.0})
+    assert undrawn(bank.decide(GOOD | {"loan_amount": 30001}))
+    assert bank.rows(budget_leases)[0].remaining < 100_000
+    assert bank.decide(RISKY)["holdout"]["overrode"]
+
+
+def test_an_override_lapses_with_its_offer(sqlite_bank):
+    sqlite_bank.set_policy(holdout=ALWAYS)
+    request = application()
+    sqlite_bank.post(request)
+    sqlite_bank.set_policy(holdout={"epsilon": 0.0})
+    sqlite_bank.clock.now += timedelta(days=29)
+    assert sqlite_bank.post(request | {"revision": 2}).json()["holdout"]["overrode"]
+    sqlite_bank.clock.now += timedelta(days=1)
+    assert undrawn(sqlite_bank.post(request | {"revision": 3}).json())
 
 
 def test_a_worker_that_stops_hands_its_lease_back(settings, bundle):

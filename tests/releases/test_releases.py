@@ -3,7 +3,7 @@ import dataclasses
 import orjson
 import pytest
 
-from counterlend.database.control_tables import actions
+from counterlend.database.control_tables import actions, bundles
 from counterlend.errors import ConflictError, ReleaseRefusedError
 from counterlend.releases.bundles import Sealed
 from counterlend.releases.changes import ModelRequest, history, release_model, roll_back
@@ -104,3 +104,32 @@ def test_a_policy_that_would_refuse_todays_callers_says_so(sqlite_bank):
     assert not sqlite_bank.set_policy(
         features={"sanctioned": {"type": "boolean", "model": False}}
     ).changed
+
+
+def test_an_optional_feature_that_nobody_sends_stops_a_model(sqlite_bank, bundle):
+    sqlite_bank.set_policy(features={"tenure": {"type": "number", "optional": True}})
+    sqlite_bank.decide_all([application() for _ in range(50)])
+    with pytest.raises(ReleaseRefusedError, match="tenure, which no recent request had"):
+        sqlite_bank.release(edited(bundle, "months_employed", "tenure"), 2)
+
+
+def test_rollback_returns_to_a_formula_that_a_later_model_changed(sqlite_bank, bundle):
+    before = sqlite_bank.decide()["pd"]
+    sqlite_bank.release(
+        edited(bundle, '"loan_amount / v', '"0.5 * loan_amount / v'), 2, with_policy=True
+    )
+    assert sqlite_bank.decide()["pd"] < before
+    roll_back(sqlite_bank.database, sqlite_bank.actor, NAME)
+    sqlite_bank.catch_up()
+    assert sqlite_bank.decide()["pd"] == before
+
+
+def test_a_damaged_stored_model_stops_neither_other_products_nor_rollback(
+    bank, bundle, second_product
+):
+    bank.release(bundle, 2)
+    with bank.database.write() as connection:
+        connection.execute(bundles.update().filter_by(version=2).values(content=b"rot"))
+    assert bank.post(application(product=second_product)).is_success
+    roll_back(bank.database, bank.actor, NAME)
+    assert versions(bank) == (1, 1)

@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from counterlend.clock import system_clock
+from counterlend.errors import UnavailableError
 from counterlend.registry.aliases import Aliases
 from counterlend.registry.client import CHAMPION, GATE_TAG, Registry
 from counterlend.releases.bundles import Sealed
@@ -107,3 +108,17 @@ def test_the_alias_follows_what_was_released_while_the_registry_was_away(sqlite_
     registry.set_alias(NAME, CHAMPION, 2)
     aliases.watch_all()
     assert live_version(sqlite_bank) == 2
+
+
+def test_a_move_is_not_judged_again_because_its_tag_failed(sqlite_bank, bundle):
+    class Flaky(Registry):
+        def tag(self, *_):
+            raise UnavailableError
+
+    registry = Flaky(sqlite_bank.settings)
+    aliases = Aliases(sqlite_bank.database, registry, sqlite_bank.actor)
+    registry.set_alias(NAME, CHAMPION, sqlite_bank.register(registry, bundle))
+    aliases.watch_all()
+    roll_back(sqlite_bank.database, sqlite_bank.actor, NAME)
+    aliases.watch_all()
+    assert (live_version(sqlite_bank), registry.aliased(NAME, CHAMPION)) == (1, 1)

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import uuid
+from collections import defaultdict
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -19,8 +20,10 @@ from counterlend.decisions.application import Application
 from counterlend.decisions.reviews import final_of, reviews_of
 from counterlend.errors import CounterlendError, UnavailableError
 from counterlend.keys.roles import Role
+from counterlend.validation import invalid_field
 
 MAX_BATCH = 5_000
+MAX_BATCH_REVISIONS = 20  # each waits for the commit of the one before
 _DECIDERS = Role.ORIGINATION, Role.ANALYST
 _READERS = Role.ORIGINATION, Role.UNDERWRITER, Role.ANALYST
 
@@ -56,10 +59,16 @@ async def decide_batch(batch: Batch, caller: TheCaller, service: TheService) -> 
     if {row.product for row in rows if isinstance(row, Application)} - {*service.catalogue.live}:
         await service.catch_up()
     waiting: list[asyncio.Future[Any]] = []
+    revisions: dict[tuple[str, str], set[int]] = defaultdict(set)
     for row in rows:
         try:
             if isinstance(row, ValidationError):
                 raise row
+            sent = revisions[row.product, row.application_id]
+            sent.add(row.revision)
+            if len(sent) > MAX_BATCH_REVISIONS:
+                limit = f"A batch may hold {MAX_BATCH_REVISIONS} revisions of one application."
+                raise invalid_field("revision", limit)
             waiting.append(service.desk.decide(row, caller))
         except (CounterlendError, ValidationError) as error:
             waiting.append(asyncio.get_running_loop().create_future())

@@ -61,9 +61,9 @@ def erase_subject(
         take_turn(connection, TURN)
         if _held(connection, keys):
             raise ConflictError("These records are under a legal hold. Nothing was erased.")
-        erased.counterfactuals = _blank(
-            connection, counterfactuals, counterfactuals.c.id.in_(asked), now
-        )
+        # Another applicant with the very same features may be under a hold.
+        theirs = counterfactuals.c.id.in_(asked) & ~sa.func.coalesce(_about_held(), False)
+        erased.counterfactuals = _blank(connection, counterfactuals, theirs, now)
         _erase_applications(connection, keys, now, erased)
         # A finished report may name a group that only this applicant was in.
         connection.execute(sa.delete(jobs).where(jobs.c.finished_at.is_not(None)))
@@ -101,7 +101,7 @@ def purge(database: Database, actor: Actor, product: str, *, dry_run: bool = Fal
 
 
 def _due(product: str, before: datetime) -> sa.Select[str, bytes]:
-    """The first revision of each application that has had no decision or review since `before`."""
+    """One row for each application that has had no decision or review since `before`."""
     row, other = decisions.c, decisions.alias("other")
     reviewed = sa.exists().where(
         reviews.c.decision_id == other.c.id, reviews.c.recorded_at >= before
@@ -109,10 +109,16 @@ def _due(product: str, before: datetime) -> sa.Select[str, bytes]:
     active = sa.exists().where(
         other.c.application_key == row.application_key, (other.c.recorded_at >= before) | reviewed
     )
+    # Not simply the first revision: a later one may have been stored just as that was erased.
+    earlier = sa.exists().where(
+        other.c.application_key == row.application_key,
+        other.c.sequence < row.sequence,
+        other.c.erased_at.is_(None),
+    )
     return (
         sa.select(row.id, row.application_key)
-        .where(row.product == product, row.id < first_id_at(before), row.sequence == 1)
-        .where(row.erased_at.is_(None), ~active)
+        .where(row.product == product, row.id < first_id_at(before))
+        .where(row.erased_at.is_(None), ~active, ~earlier)
         .order_by(row.id)
         .limit(_BLOCK_ROWS)
     )
@@ -136,6 +142,15 @@ def _purge_unattached(
             take_turn(connection, TURN)
             count += _blank(connection, counterfactuals, row.id.in_(ids) & ~on_hold, now)
         after = ids[-1]
+
+
+def _about_held() -> sa.ColumnElement[bool]:
+    hold, row = legal_holds.c, decisions.c
+    covers = (hold.subject == row.applicant_token) | (hold.subject == row.application_key)
+    held = sa.select(row.product, row.features).join_from(legal_holds, decisions, covers)
+    return sa.tuple_(counterfactuals.c.product, counterfactuals.c.features).in_(
+        held.where(IN_FORCE)
+    )
 
 
 def _held(connection: sa.Connection, keys: Sequence[bytes]) -> set[bytes]:

@@ -44,8 +44,9 @@ def export_subject(
 
 def _application(connection: sa.Connection, archive: Archive, key: bytes) -> dict[str, Any] | None:
     query = SELECT_DECISIONS.where(decisions.c.application_key == key)
-    revisions = [Decision(*row) for row in connection.execute(query.order_by(decisions.c.sequence))]
-    if revisions[0].is_erased:
+    stored = (Decision(*row) for row in connection.execute(query.order_by(decisions.c.sequence)))
+    revisions = [revision for revision in stored if not revision.is_erased]
+    if not revisions:
         return None
     events = sa.select(outcomes).where(outcomes.c.application_key == key)
     questions = sa.select(counterfactuals).where(asked_about([key])).order_by(counterfactuals.c.id)

@@ -28,10 +28,9 @@ def challenger(name: ProductArgument, as_json: AsJson = False) -> None:
     with progress() as step:
         step("Scoring in shadow")
         from counterlend.monitoring.challenger import challenger_job
-        from counterlend.registry.aliases import Aliases
 
         try:
-            Aliases(workspace.database, workspace.registry, workspace.actor).see_challenger(name)
+            workspace.aliases.see_challenger(name)
         except UnavailableError as error:
             note(f"{error} Using the last challenger seen.")
         report = challenger_job(workspace.database, workspace.clock, name, {})

@@ -1,6 +1,7 @@
 """Commands that change what is live."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -33,6 +34,9 @@ Force = Annotated[
 def promote(
     name: ProductArgument,
     version: Annotated[int, typer.Argument(min=1, max=2**31 - 1, help="As `train` printed it.")],
+    with_policy: Annotated[
+        bool, typer.Option("--with-policy", help="Also take the policy that it was trained with.")
+    ] = False,
     reason: Reason = None,
     force: Force = False,
     as_json: AsJson = False,
@@ -45,8 +49,12 @@ def promote(
     workspace = Workspace()
     with workspace.database.read() as connection:
         sealed = find_bundle(connection, name, version)
-    sealed = sealed or workspace.registry.download(name, version)
-    request = ModelRequest(name, version, sealed, reason=reason, force=force)
+    if sealed is None:
+        with _refusal_tagged(workspace, name, version):
+            sealed = workspace.aliases.fetch(name, version)
+    request = ModelRequest(
+        name, version, sealed, with_policy=with_policy, reason=reason, force=force
+    )
     show_release(release(workspace, request), as_json)
 
 
@@ -60,8 +68,9 @@ def rollback(
     check_force(force, reason)
     workspace = Workspace()
     released = roll_back(workspace.database, workspace.actor, name, reason=reason, force=force)
-    publish_alias(workspace, name)
+    # Said first: someone who interrupts a hung registry and tries again would go back twice.
     show_release(released, as_json)
+    publish_alias(workspace, name)
 
 
 @commands.command()
@@ -124,24 +133,26 @@ def check_force(force: bool, reason: str | None) -> None:
 
 def release(workspace: Workspace, request: "ModelRequest") -> "Released":
     """Put a model through the gate, and tell the registry the result."""
-    from counterlend.registry.client import GATE_TAG
     from counterlend.releases.changes import release_model
 
-    try:
+    with _refusal_tagged(workspace, request.product, request.version):
         released = release_model(workspace.database, workspace.actor, request)
-    except ReleaseRefusedError as refusal:
-        with contextlib.suppress(UnavailableError):
-            workspace.registry.tag(request.product, request.version, GATE_TAG, str(refusal))
-        raise
     publish_alias(workspace, request.product)
     return released
 
 
-def publish_alias(workspace: Workspace, name: str) -> None:
-    from counterlend.registry.aliases import Aliases
-
+@contextlib.contextmanager
+def _refusal_tagged(workspace: Workspace, name: str, version: int) -> Iterator[None]:
     try:
-        Aliases(workspace.database, workspace.registry, workspace.actor).publish(name)
+        yield
+    except ReleaseRefusedError as refusal:
+        workspace.aliases.tag(name, version, str(refusal))
+        raise
+
+
+def publish_alias(workspace: Workspace, name: str) -> None:
+    try:
+        workspace.aliases.publish(name)
     except UnavailableError as error:
         note(f"The release is live. {error} A running server sets the alias when it returns.")
 

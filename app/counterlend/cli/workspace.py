@@ -10,6 +10,7 @@ from counterlend.settings import Settings
 if TYPE_CHECKING:
     from counterlend.database.actions import Actor
     from counterlend.database.connection import Database
+    from counterlend.registry.aliases import Aliases
     from counterlend.registry.client import Registry
 
 
@@ -31,6 +32,12 @@ class Workspace:
         from counterlend.registry.client import Registry
 
         return Registry(self.settings)
+
+    @cached_property
+    def aliases(self) -> "Aliases":
+        from counterlend.registry.aliases import Aliases
+
+        return Aliases(self.database, self.registry, self.actor)
 
     @cached_property
     def actor(self) -> "Actor":

@@ -4,6 +4,7 @@ Rows are named tuples whose fields are columns of the table.
 """
 
 import asyncio
+import contextlib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -103,6 +104,7 @@ class _PostgresqlAppender:
         self._dsn = url.set(drivername="postgresql", query=options).render_as_string(False)
         self._cache_size = 16 if database.settings.prepared_statements else 0
         self._connection: asyncpg.Connection | None = None
+        self._endings: set[asyncio.Task[None]] = set()
 
     async def append(self, table: sa.Table, rows: Sequence[Any]) -> None:
         await self._run(_append_sql(table, _shape(rows)), *_parameters(rows))
@@ -142,8 +144,21 @@ class _PostgresqlAppender:
             await self.close()
             raise DatabaseUnavailableError(type(error).__name__) from error
         except asyncio.CancelledError:
-            await self.close()
+            if self._connection is not None:
+                ending = asyncio.create_task(_cancel_and_close(self._connection))
+                self._endings.add(ending)
+                ending.add_done_callback(self._endings.discard)
+                self._connection = None
             raise
+
+
+async def _cancel_and_close(connection: asyncpg.Connection) -> None:
+    """Merely hanging up would leave the server waiting on the statement, one backend each time."""
+    try:
+        with contextlib.suppress(Exception):
+            await asyncio.wait_for(connection.close(), WAIT_SECONDS)
+    finally:
+        connection.terminate()
 
 
 def _shape(rows: Sequence[Any]) -> _Shape:

@@ -19,7 +19,7 @@ from dateutil.relativedelta import relativedelta
 from counterlend.database.connection import Database
 from counterlend.database.control_tables import products
 from counterlend.database.decision_tables import budget_leases, holdout_draws
-from counterlend.database.statements import insert_into
+from counterlend.database.statements import insert_into, shared_time
 from counterlend.errors import UnavailableError
 from counterlend_models.product import Product
 
@@ -70,7 +70,7 @@ class BudgetLease:
     remaining: int = 0
     unsaved: int = 0  # spent by the group of decisions in hand
     granted_at: datetime | None = None
-    fell_short: bool = False
+    most: int = 0  # the largest cost that could have been granted then
 
     def covers(self, cost: int, now: datetime) -> bool | None:
         """None when only the database can say."""
@@ -78,7 +78,7 @@ class BudgetLease:
             return None
         if cost <= self.remaining:
             return True
-        return False if self.fell_short and now - self.granted_at < _ASK_AGAIN_AFTER else None
+        return False if cost > self.most and now - self.granted_at < _ASK_AGAIN_AFTER else None
 
     def spend(self, cost: int) -> None:
         self.remaining -= cost
@@ -109,10 +109,10 @@ class Purse:
 
     async def renew(self, lease: BudgetLease, cost: int, now: datetime) -> bool:
         """Return the lease and take another. Says whether it covers `cost`."""
-        granted = await asyncio.to_thread(self._grant, lease, lease.unsaved + cost, now)
-        lease.remaining, lease.granted_at = granted - lease.unsaved, now
-        lease.fell_short = lease.remaining < cost
-        return not lease.fell_short
+        granted, free = await asyncio.to_thread(self._grant, lease, cost)
+        lease.remaining, lease.most = granted - lease.unsaved, free - lease.unsaved
+        lease.granted_at = now
+        return cost <= lease.remaining
 
     def forget(self) -> None:
         """After a failed or partial insert, ask the database before spending again."""
@@ -125,7 +125,8 @@ class Purse:
             with contextlib.suppress(UnavailableError), self._database.write() as connection:
                 connection.execute(ours.values(remaining=0))
 
-    def _grant(self, lease: BudgetLease, needed: int, now: datetime) -> int:
+    def _grant(self, lease: BudgetLease, cost: int) -> tuple[int, int]:
+        """What is granted, and what was free."""
         budget, rows = lease.budget, budget_leases.c
         key = {"product": budget.product, "month": budget.month, "unit": budget.unit}
         same_budget = sa.and_(*(rows[name] == value for name, value in key.items()))
@@ -133,6 +134,8 @@ class Purse:
         with self._database.write() as connection:
             product = sa.select(products.c.name).where(products.c.name == budget.product)
             connection.execute(product.with_for_update(key_share=True))
+            # One clock for all servers, or a fast one would take back leases that are in use.
+            now = shared_time(connection)
             # Emptying a lease waits for any insert that is debiting it, so the sums include that.
             returned = (rows.id == lease.id) | ((rows.expires_at < now) & (rows.remaining > 0))
             empty = sa.update(budget_leases).where(same_budget, returned).values(remaining=0)
@@ -140,8 +143,9 @@ class Purse:
             # One statement, so that a draw is seen as spent or as leased, and never as neither.
             taken = connection.scalar(sa.select(budget.spent() + leased.scalar_subquery()))
             free = max(0, budget.limit - int(taken or 0))
+            needed = lease.unsaved + (cost if lease.unsaved + cost <= free else 0)
             granted = min(free, needed + free // _SHARES)
             terms = {"remaining": granted, "expires_at": now + _TAKEN_BACK_AFTER}
             new = insert_into(connection, budget_leases).values(id=lease.id, **key, **terms)
             connection.execute(new.on_conflict_do_update(index_elements=["id"], set_=terms))
-        return granted
+        return granted, free

@@ -38,6 +38,7 @@ class Lottery:
         product = live.release.product
         self._purse, self._secret, self._now = purse, secret, now
         self._horizon_months = product.outcome.horizon_months
+        self._offer_days = product.holdout.offer_days
         self._is_open = product.holdout.is_on and not live.paused
         self._lease = purse.lease(product, now) if self._is_open else None
 
@@ -62,6 +63,8 @@ class Lottery:
 
     async def _keep_first_draw(self, case: Case, amount: float | None, approved: bool) -> Draw:
         first = next(one for one in case.earlier if one.ticket)
+        if (self._now - first.recorded_at).days >= self._offer_days:
+            return NO_DRAW
         if first.amount is not None and (amount is None or amount > first.amount):
             return NO_DRAW
         kept = Draw(first.probability, first.drawn)

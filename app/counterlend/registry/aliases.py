@@ -20,6 +20,7 @@ from counterlend.errors import (
     ConflictError,
     NotFoundError,
     ReleaseRefusedError,
+    UnavailableError,
 )
 from counterlend.logs import log
 from counterlend.registry.client import CHALLENGER, CHAMPION, GATE_TAG, Registry
@@ -61,9 +62,7 @@ class Aliases:
             # Read again: a command may have been moving the alias a moment ago.
             alias, state = self._registry.aliased(name, CHAMPION), self._state(name)
             if alias is not None and alias not in state:
-                self._judge(name, alias)
-            if alias not in (None, state.seen):
-                self._see(name, alias)
+                self._judge(name, alias, state.seen)
             self._follow_live(name, alias)
 
     def see_challenger(self, name: str) -> None:
@@ -76,12 +75,18 @@ class Aliases:
             if alone:
                 self._follow_live(name, self._registry.aliased(name, CHAMPION))
 
-    def _judge(self, name: str, version: int) -> None:
+    def _judge(self, name: str, version: int, seen_before: int | None) -> None:
+        # Seen first: a crash may then drop a request, but can never repeat one over a rollback.
+        self._see(name, version)
         try:
-            sealed = self._fetch(name, version)
+            sealed = self.fetch(name, version)
             request = ModelRequest(name, version, sealed, reason="Alias moved", by_alias=True)
             release_model(self._database, self._actor, request)
             event, verdict = "released", "Released."
+        except (UnavailableError, ConflictError):
+            if self._state(name).live != version:
+                self._see(name, seen_before)
+            raise
         except (ReleaseRefusedError, NotFoundError) as refusal:
             event, verdict = "release refused", str(refusal)
         except ConfirmationNeededError as waiting:
@@ -89,7 +94,12 @@ class Aliases:
             with self._database.write() as connection:
                 self._actor.record(connection, event, name, version=version)
         log.warning(event, product=name, version=version, verdict=verdict)
-        self._registry.tag(name, version, GATE_TAG, verdict)
+        self.tag(name, version, verdict)
+
+    def tag(self, name: str, version: int, verdict: str) -> None:
+        # The verdict is in the database too, and must stand whether or not the registry takes it.
+        with contextlib.suppress(UnavailableError):
+            self._registry.tag(name, version, GATE_TAG, verdict)
 
     def _watch_challenger(self, name: str, version: int | None) -> None:
         row = products.c.name == name
@@ -99,12 +109,12 @@ class Aliases:
         sealed = None
         try:
             if version is not None:
-                fetched = self._fetch(name, version)
+                fetched = self.fetch(name, version)
                 open_servable(name, fetched)
                 sealed = fetched
         except (ReleaseRefusedError, NotFoundError) as refusal:
             log.warning("challenger refused", product=name, version=version, verdict=str(refusal))
-            self._registry.tag(name, version or 0, GATE_TAG, str(refusal))
+            self.tag(name, version or 0, str(refusal))
         with self._database.write() as connection:
             accepted = version if sealed else None
             if sealed and version:
@@ -115,7 +125,7 @@ class Aliases:
             connection.execute(seen)
             self._actor.record(connection, "challenger set", name, version=accepted)
 
-    def _fetch(self, name: str, version: int) -> Sealed:
+    def fetch(self, name: str, version: int) -> Sealed:
         try:
             sealed = self._registry.download(name, version)
             with self._database.read() as connection:
@@ -131,6 +141,8 @@ class Aliases:
         live, seen = self._state(name)
         if live is None or live == alias == seen:
             return
+        if alias not in (None, live, seen):
+            self._see(name, alias)  # a command's release overtakes a move that was not yet judged
         if alias == live or self._registry.set_alias(name, CHAMPION, live):
             self._see(name, live)
 

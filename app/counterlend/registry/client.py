@@ -25,17 +25,21 @@ HASH_TAG = "counterlend.sha256"
 GATE_TAG = "counterlend.gate"
 _FOLDER, _FILE = "model", "bundle.json"
 _MAX_TAG = 5_000
+_BUILD_SECONDS = 120
 
 
 class Registry:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._uri = settings.tracking_uri or f"sqlite:///{settings.in_home('mlflow.db')}"
+        self._is_server = self._uri.startswith(("http", "databricks"))
 
     @cached_property
     def _client(self) -> mlflow.MlflowClient:
-        # An embedded store builds its tables on first use, with no lock of its own.
-        with filelock.FileLock(self._settings.in_home("mlflow.lock")):
+        if self._is_server:
+            return mlflow.MlflowClient(self._uri, self._uri)
+        # A store builds its tables on first use, with no lock of its own.
+        with filelock.FileLock(self._settings.in_home("mlflow.lock"), timeout=_BUILD_SECONDS):
             client = mlflow.MlflowClient(self._uri, self._uri)
             client.search_registered_models(max_results=1)
         return client
@@ -116,8 +120,7 @@ class Registry:
 
     def _experiment(self, name: str) -> str:
         # A server chooses where artifacts go. A store would choose the working directory.
-        is_server = self._uri.startswith(("http", "databricks"))
-        location = None if is_server else self._settings.in_home("artifacts").as_uri()
+        location = None if self._is_server else self._settings.in_home("artifacts").as_uri()
         with _unless("RESOURCE_ALREADY_EXISTS"):
             self._client.create_experiment(f"counterlend-{name}", location)
         experiment = self._client.get_experiment_by_name(f"counterlend-{name}")

@@ -58,7 +58,12 @@ def store_bundle(
 
 def find_bundle(connection: sa.Connection, product: str, version: int) -> Sealed | None:
     row = connection.execute(sa.select(bundles).where(_is(product, version))).first()
-    return None if row is None else Sealed(zlib.decompress(row.content), row.sha256)
+    if row is None:
+        return None
+    try:
+        return Sealed(zlib.decompress(row.content), row.sha256)
+    except zlib.error:
+        return Sealed(b"", row.sha256)  # fails its hash when opened, like any other damage
 
 
 def stored_versions(connection: sa.Connection, product: str) -> list[int]:

@@ -16,7 +16,7 @@ from counterlend.errors import (
 )
 from counterlend.releases import gate
 from counterlend.releases.bundles import Sealed, find_bundle, store_bundle
-from counterlend.releases.definitions import combine, model_inputs, same_policy, without_unused
+from counterlend.releases.definitions import combine, model_inputs, same_policy, under_live_policy
 from counterlend.releases.release import Release, find_live_release, live_release
 from counterlend_models.product import Product
 
@@ -68,12 +68,11 @@ def _release_model(database: Database, actor: Actor, request: ModelRequest) -> R
     if live is not None:
         if live.model_version == request.version and not request.with_policy:
             return Released(request.product, live.model_version, live.policy_version, False)
-        policy = bundle.product if request.with_policy else live.product
-        definition = combine(
-            trained=bundle.product, policy=policy, still_sent=live.product.features
-        )
-        if not request.with_policy:
-            definition = without_unused(definition, trained=bundle.product)
+        if request.with_policy:
+            sent = live.product.features
+            definition = combine(trained=definition, policy=definition, still_sent=sent)
+        else:
+            definition = under_live_policy(trained=definition, live=live.product)
         policy_version = live.policy_version + (not same_policy(definition, live.product))
         warnings = _effect_on_callers(recent, live, definition)
     candidate = gate.Candidate(bundle, definition, request.with_policy, request.kind == "rollback")

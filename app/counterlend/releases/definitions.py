@@ -40,11 +40,20 @@ def combine(*, trained: Product, policy: Product, still_sent: Mapping[str, Featu
         raise ReleaseRefusedError(f"The model and the policy do not fit. {cause}") from None
 
 
-def without_unused(definition: Product, *, trained: Product) -> Product:
-    """Stop requiring the features that only an earlier model read."""
-    needed = model_inputs(trained) | definition.policy_features
+def under_live_policy(*, trained: Product, live: Product) -> Product:
+    """For a change of model alone.
+
+    The model's own type or formula wins for a feature that the policy does not read, and features
+    that only an earlier model read are no longer required.
+    """
+    features = dict(live.features)
+    for name in model_inputs(trained) & features.keys() - live.policy_features:
+        if _differ(trained.features[name], features[name]):
+            features[name] = trained.features[name]
+    policy = live.model_copy(update={"features": features})
+    definition = combine(trained=trained, policy=policy, still_sent=features)
     document = definition.model_dump()
-    for name in definition.features.keys() - needed:
+    for name in definition.features.keys() - model_inputs(trained) - definition.policy_features:
         document["features"][name]["optional"] = True
     return Product.model_validate(document)
 
@@ -57,11 +66,16 @@ def same_policy(one: Product, other: Product) -> bool:
     return policy_of(one) == policy_of(other)
 
 
+def _differ(one: Feature, other: Feature) -> bool:
+    return (one.type, one.formula) != (other.type, other.formula)
+
+
 def _shared(name: str, trained: Feature, policy: Feature) -> dict[str, Any]:
-    if (trained.type, trained.formula) != (policy.type, policy.formula):
+    if _differ(trained, policy):
         raise ReleaseRefusedError(
             f"{name} has one type or formula in the model and another in the policy. "
-            "Give the changed feature a new name, or release both with `train --promote`."
+            "Give the changed feature a new name, or release a model with its own policy: "
+            "`train --promote`, or `promote --with-policy`."
         )
     return trained.model_dump() | {
         "min": policy.min,

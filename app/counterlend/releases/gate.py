@@ -13,11 +13,11 @@ from counterlend.database.ids import first_id_at
 from counterlend.errors import ReleaseRefusedError
 from counterlend.releases.bundles import Sealed
 from counterlend.releases.definitions import model_inputs
-from counterlend.releases.limits import breaches
+from counterlend.releases.limits import MIN_REQUESTS, breaches
 from counterlend.releases.release import Release
 from counterlend.releases.schema import FeatureSchema
 from counterlend_models.bundle import Bundle
-from counterlend_models.errors import ModelError
+from counterlend_models.errors import InvalidModelError, ModelError
 from counterlend_models.product import Product
 
 _RECENT_REQUESTS = 1_000
@@ -59,11 +59,14 @@ def objections(
         if meanings[0] != meanings[1]:
             found.append(
                 "Its purpose is {!r}, and the live cut-offs were set for {!r}. Release it with its "
-                "own policy, by `train --promote`.".format(*meanings)
+                "own policy, by `promote --with-policy`.".format(*meanings)
             )
     # A model that has served before met the limits then, and going back may be urgent.
     if not candidate.is_rollback:
-        found += breaches(candidate.bundle, candidate.definition, live, recent)
+        try:
+            found += breaches(candidate.bundle, candidate.definition, live, recent)
+        except InvalidModelError as error:
+            found.append(f"It cannot be compared with the live model. {error}")
     return found
 
 
@@ -77,6 +80,10 @@ def _unsupplied(candidate: Candidate, live: Release, recent: list[dict[str, Any]
             f"The model reads {', '.join(sorted(unknown))}, which callers do not send. Add it as "
             "optional with `policy apply`, and have callers send it first."
         )
+    added = inputs - unknown - model_inputs(live.product)
+    unsent = added - {name for request in recent for name in request}
+    if unsent and len(recent) >= MIN_REQUESTS:
+        yield f"The model reads {', '.join(sorted(unsent))}, which no recent request had."
     if broken := newly_refused(recent, live.product, candidate.definition) & (inputs - unknown):
         yield f"Recent requests would be refused for {', '.join(sorted(broken))}."
 

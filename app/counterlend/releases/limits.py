@@ -13,7 +13,7 @@ from counterlend_models.causal.grid import compare_grids
 from counterlend_models.product import Product
 
 # Fewer are too few to tell a share, and are likely someone's trial calls.
-_MIN_REQUESTS = 50
+MIN_REQUESTS = 50
 
 
 def breaches(
@@ -60,7 +60,7 @@ def _changed_share(
     """Under the live policy both times, so that a deliberate change of cut-offs does not count."""
     schema = FeatureSchema(definition.feature_set)
     rows = [row for row in recent if not (schema.faults(row) or live.schema.faults(row))]
-    if len(rows) < _MIN_REQUESTS:
+    if len(rows) < MIN_REQUESTS:
         return 0.0
     before = assess(live.product, live.bundle.model, live.schema.columns(rows))
     pd = bundle.model.pd(definition.feature_set.derive(schema.columns(rows)))

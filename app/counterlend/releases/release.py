@@ -1,6 +1,6 @@
 """A release, loaded and ready to decide."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import sqlalchemy as sa
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from counterlend.database.connection import Database
 from counterlend.database.control_tables import products, releases
 from counterlend.errors import NoLiveModelError
-from counterlend.releases.bundles import find_bundle
+from counterlend.releases.bundles import Sealed, find_bundle
 from counterlend.releases.schema import FeatureSchema
 from counterlend_models.bundle import Bundle
 from counterlend_models.product import Product
@@ -22,7 +22,12 @@ class Release:
     model_version: int
     policy_version: int
     product: Product  # the live policy, with the model's features
-    bundle: Bundle
+    sealed: Sealed = field(repr=False)
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        """Opened on first use, so that a release whose model is damaged can still be replaced."""
+        return self.sealed.open()
 
     @cached_property
     def schema(self) -> FeatureSchema:
@@ -34,7 +39,7 @@ def load_release(connection: sa.Connection, release_id: int) -> Release:
     sealed = find_bundle(connection, row.product, row.model_version)
     assert sealed is not None  # a foreign key
     product = Product.model_validate_json(row.definition)
-    return Release(row.id, row.model_version, row.policy_version, product, sealed.open())
+    return Release(row.id, row.model_version, row.policy_version, product, sealed)
 
 
 def find_live_release(connection: sa.Connection, product: str) -> Release | None:
