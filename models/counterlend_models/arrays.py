@@ -1,5 +1,6 @@
 """Array types, and the column form in which applicants travel."""
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -20,10 +21,22 @@ Columns: TypeAlias = Mapping[str, NDArray[Any]]
 # Trees compare in single precision, so this is the largest value that a model can take.
 LARGEST = float(np.finfo(np.float32).max)
 
+# What exports write for "no value", in a column of any type.
+NO_VALUE = ("na", "n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "#n/a", "#na", "#null!")
+_INVISIBLE = re.compile("[\x00\u200b\ufeff]")
+# A code column with gaps comes out of pandas as 1.0, 2.0.
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+
 
 def normalise_level(text: str) -> str | None:
-    """Give `RENT` and ` rent` one spelling. Blank text is missing."""
-    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold() or None
+    """One spelling for `RENT` and ` rent`, and for `1` and `1.0`. Blank text and `N/A` are missing.
+
+    Every level passes through here, be it on a tape, in a request or in a rule.
+    """
+    level = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split()).casefold()
+    if not level or level in NO_VALUE:
+        return None
+    return whole[1] if (whole := _WHOLE.fullmatch(level)) else level
 
 
 def row_count(columns: Columns) -> int:

@@ -178,6 +178,12 @@ def _constant(kind: Kind, value: object) -> _Term:
     return _Term(kind, lambda _: array)
 
 
+def _level(text: str) -> str:
+    if (level := normalise_level(text)) is None:
+        raise ExpressionError(f"{text!r} is read as missing, so nothing equals it. Use missing(x).")
+    return level
+
+
 def _apply(kind: Kind, operation: _Operation, *terms: _Term) -> _Term:
     runs = [term.run for term in terms]
     return _Term(kind, lambda columns: operation(*[run(columns) for run in runs]))
@@ -234,7 +240,7 @@ class _Compiler:
             case ast.Constant(value=int(number) | float(number)) if number <= LARGEST:
                 return _constant("number", number)
             case ast.Constant(value=str(text)):
-                return _constant("category", normalise_level(text))
+                return _constant("category", _level(text))
             case ast.Name(id=name):
                 return self._name(name)
             case ast.UnaryOp(op=ast.USub(), operand=operand):

@@ -43,8 +43,8 @@ def test_an_unknown_outcome_is_never_repaid_and_every_row_is_counted(tape):
     assert loans.left_out == {
         "empty row": 1,
         "outcome missing or unresolved": 2,
-        "x is missing but not optional": 1,
-        "x is below its min": 1,
+        "x is missing, but not optional": 1,
+        "x is below its min of 0": 1,
     }
     assert (loans.dates, loans.pd_meaning) == (None, "lifetime, resolved loans")
 
@@ -152,8 +152,8 @@ def test_applicants_come_in_order_with_no_outcome_and_no_filter(tape):
     np.testing.assert_array_equal(applicants.columns["x"], [3, np.nan, 9])
     assert list(applicants.refusals) == [
         None,
-        "x is missing but not optional",
-        "x is above its max",
+        "x is missing, but not optional",
+        "x is above its max of 5",
     ]
     assert "fraud" not in applicants.columns
     assert read_applicants(tape("x,fraud\n3,yes\n"), chosen).columns["fraud"] == 1

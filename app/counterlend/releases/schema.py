@@ -19,6 +19,13 @@ NOT_BLANK = r"^[^\x00-\x1f\x7f]*[^\x00-\x1f\x7f\s][^\x00-\x1f\x7f]*$"
 _level = lru_cache(10_000)(normalise_level)
 
 
+@lru_cache(10_000)
+def _present(text: str) -> str:
+    if normalise_level(text) is None:
+        raise ValueError("Required, and text such as N/A or null stands for a missing value")
+    return text
+
+
 class FeatureSchema:
     def __init__(self, features: FeatureSet) -> None:
         supplied = features.supplied
@@ -66,6 +73,8 @@ def _value_schema(spec: Feature) -> core_schema.CoreSchema:
     if spec.type == "category":
         pattern = PRINTABLE if spec.optional else NOT_BLANK
         schema = core_schema.str_schema(strict=True, max_length=MAX_TEXT, pattern=pattern)
+        if not spec.optional:
+            schema = core_schema.no_info_after_validator_function(_present, schema)
     elif spec.type == "boolean":
         schema = core_schema.bool_schema(strict=True)
     else:

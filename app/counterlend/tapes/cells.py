@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from counterlend.errors import InvalidInputError
+from counterlend_models.arrays import NO_VALUE
 
 MAX_COLUMNS = 5_000
 MAX_CELLS = 2_000_000_000
 BATCH_CELLS = 1_000_000
 
 _PADDING = " \t\r\n\x00\xa0\u2007\u202f\u200b\u3000\ufeff"
-# What exports write for "no value", in a column of any type.
-NO_VALUE = ("na", "n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "#n/a", "#na", "#null!")
 # These can be real levels of a category, but are no number, date or truth value.
 NO_QUANTITY = (
     *NO_VALUE,
@@ -83,6 +82,8 @@ class Cells:
     separator: str | None = None
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, int] = field(default_factory=dict)
+    # The numbers of the rows left out as remarks. One may be a record typed without separators.
+    remarks: list[int] = field(default_factory=list)
 
     def add_column(self, name: str) -> PackedColumn:
         check_width(len(self.names) + 1)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from counterlend.errors import InvalidInputError
 from counterlend.tapes.labels import evaluate_condition, label
+from counterlend.tapes.limits import MISSING, as_column, broken_limits, column_of
 from counterlend.tapes.reader import read_tape
 from counterlend.tapes.tape import Tape
 from counterlend_models.arrays import BoolArray, Columns, DateArray, is_missing, take_rows
@@ -72,8 +73,8 @@ def loans_of(tape: Tape, product: Product) -> Loans:
     labels = label(tape, product.outcome)
     labelled = survivors(_outside_window(labels.dates, product) | labels.excluded)
     tape = tape.take(labelled)
-    supplied = _supplied(tape, product)
-    kept = survivors(_refusals(supplied, product))
+    supplied, refused = _supplied(tape, product)
+    kept = survivors(refused)
     columns = _derived(supplied if kept.all() else take_rows(supplied, kept), product)
     defaulted = labels.defaulted[labelled][kept]
     missing = _missing_counts(columns)
@@ -97,10 +98,10 @@ def loans_of(tape: Tape, product: Product) -> Loans:
 def read_applicants(path: Path, product: Product) -> Applicants:
     """Every row, in order. The outcome and the training filters play no part."""
     tape = read_tape(path, expect=_expected(product), settings=product.tape, latest=True)
-    supplied = _supplied(tape, product)
+    supplied, refused = _supplied(tape, product)
     refusals = np.full(len(tape), None, dtype=object)
     notes = [*tape.notes, *(f"Left out {n:,}: {cause}." for cause, n in tape.left_out.items())]
-    for cause, rows in reversed(_refusals(supplied, product).items()):
+    for cause, rows in reversed(refused.items()):
         refusals[rows] = cause
         notes.append(f"In {rows.sum():,} rows, {cause}, which the API would refuse.")
     columns = _derived(supplied, product)
@@ -125,36 +126,27 @@ def _outside_window(dates: DateArray | None, product: Product) -> dict[str, Bool
     }
 
 
-def _supplied(tape: Tape, product: Product) -> dict[str, NDArray[Any]]:
+def _supplied(tape: Tape, product: Product) -> tuple[Columns, dict[str, BoolArray]]:
+    """The features that the tape has, and the rows that the API would refuse, by cause."""
     features = product.feature_set
     needed = features.with_inputs(features.modelled)
-    return {
-        name: spec.without_sentinels(values) if spec.sentinels else values
-        for name, spec in features.supplied.items()
-        if name in needed or (spec.column or name) in tape
-        for values in [tape.array(spec.column or name, features.kinds[name], spec.sentinel_texts)]
-    }
+    columns, refused = {}, {}
+    for name, spec in features.supplied.items():
+        column = column_of(tape, name, spec)
+        if name not in needed and column not in tape:
+            continue
+        values = tape.series(column, features.kinds[name], spec.sentinel_texts)
+        for cause, rows in broken_limits(values, spec).items():
+            # A gap in a column that only rules read does not spoil the row for the model.
+            if name in needed or cause != MISSING:
+                refused[f"{name} is {cause}"] = rows.to_numpy()
+        columns[name] = as_column(values, spec)
+    return columns, refused
 
 
 def _derived(supplied: Columns, product: Product) -> Columns:
     derived = product.feature_set.derive(supplied)
     return {name: derived[name] for name in product.features if name in derived}
-
-
-def _refusals(supplied: Columns, product: Product) -> dict[str, BoolArray]:
-    features = product.feature_set
-    needed = features.with_inputs(features.modelled)
-    causes: dict[str, BoolArray] = {}
-    for name, values in supplied.items():
-        spec = product.features[name]
-        # A gap in a column that only rules read does not spoil the row for the model.
-        if name in needed and not spec.optional:
-            causes[f"{name} is missing but not optional"] = is_missing(values)
-        if spec.min is not None:
-            causes[f"{name} is below its min"] = values < spec.min
-        if spec.max is not None:
-            causes[f"{name} is above its max"] = values > spec.max
-    return {cause: rows for cause, rows in causes.items() if rows.any()}
 
 
 def _missing_counts(columns: Columns) -> dict[str, int]:

@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from counterlend.errors import InvalidInputError
-from counterlend.tapes.cells import NO_QUANTITY, NO_VALUE, Cells
+from counterlend.tapes.cells import NO_QUANTITY, Cells
 from counterlend.tapes.dates import date_order, parse_dates
 from counterlend.tapes.header import HEAD_ROWS, name_key, share_of_values
 from counterlend.tapes.numbers import decimal_mark, folded, parse_numbers
@@ -44,6 +44,7 @@ class Tape:
         self.source = source
         self.notes = list(cells.notes)
         self.left_out = dict(cells.left_out)
+        self.remarks = cells.remarks
         self._cells, self._settings = cells, settings
         self._rows: IntArray | None = None
         self._added: dict[str, pl.Series] = {}
@@ -148,12 +149,7 @@ class Tape:
 
     def array(self, name: str, kind: ColumnKind, sentinels: Collection[str] = ()) -> NDArray[Any]:
         values = self.series(name, kind, sentinels)
-        if kind != "category":
-            return values.to_numpy(writable=True)
-        # Rows share one string per level, which is a seventh of the memory.
-        levels = values.drop_nulls().unique()
-        codes = values.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(len(levels))
-        return np.array([*levels, None], dtype=object).take(np.asarray(codes))
+        return level_array(values) if kind == "category" else values.to_numpy(writable=True)
 
     def texts(self, name: str) -> NDArray[Any]:
         """Cells as written, less the spaces around them; None where empty."""
@@ -192,7 +188,7 @@ class Tape:
             return frame.select(value="cell", fault=no_fault)
         if kind == "category":
             distinct = cells.drop_nulls().unique()
-            levels = pl.Series([_level(cell) for cell in distinct], dtype=pl.String)
+            levels = pl.Series([*map(normalise_level, distinct)], dtype=pl.String)
             value = pl.col("cell").replace_strict(distinct, levels, default=None)
             return frame.select(value=value.cast(pl.String), fault=no_fault)
         word = folded(pl.col("cell"))
@@ -214,14 +210,12 @@ class Tape:
         return date_order(self._sample)
 
 
+def level_array(values: pl.Series) -> NDArray[Any]:
+    """Rows share one string per level, which is a seventh of the memory."""
+    levels = values.drop_nulls().unique()
+    codes = values.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(len(levels))
+    return np.array([*levels, None], dtype=object).take(np.asarray(codes))
+
+
 def _all_plain(cells: pl.Series) -> bool:
     return not cells.str.contains(",", literal=True).any()
-
-
-def _level(cell: str) -> str | None:
-    level = normalise_level(unicodedata.normalize("NFC", cell).replace("\x00", ""))
-    if level is None or level in NO_VALUE:
-        return None
-    # A code column with gaps comes out of pandas as 1.0, 2.0.
-    whole = level.removesuffix(".0")
-    return whole if whole.lstrip("-").isdecimal() else level
