@@ -207,8 +207,17 @@ def test_day_and_month_are_never_guessed(read):
     with pytest.raises(InvalidInputError, match=r"row 2, column 'x'.*date_order"):
         column(read, ["03/04/2024"]).dates("x")
     assert str(column(read, ["03/04/2024"], date_order="dmy").dates("x")[0]) == "2024-04-03"
-    assert str(column(read, ["03/04/2024", "3/14/2024"]).dates("x")[0]) == "2024-03-04"
+    assert str(column(read, ["03/04/2024", *["3/14/2024"] * 2]).dates("x")[0]) == "2024-03-04"
     assert column(read, ["13/04/2024", "4/13/2024"]).checked("x", "date").faults.count() == 2
+
+
+@pytest.mark.parametrize("strays", [1, 5])
+def test_stray_dates_do_not_set_the_order_of_a_tape(read, strays):
+    cells = [f"{1 + n % 12}/1/2020" for n in range(1_200)] + ["13/1/2020"] * strays
+    with pytest.raises(InvalidInputError, match=r"row 3, column 'x'.*date_order"):
+        column(read, cells).dates("x")
+    with pytest.raises(InvalidInputError, match=r"row 1,202, column 'x'.*not in the order"):
+        column(read, cells, date_order="mdy").dates("x")
 
 
 def test_faults_are_given_row_by_row_and_the_rest_is_kept(read):

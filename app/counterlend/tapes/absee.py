@@ -10,6 +10,7 @@ from counterlend.tapes.tape import ColumnKind, Tape
 
 # currentDelinquencyStatus counts days, not months.
 DEFAULT_DAYS = 60
+POOL = "reportingPool"
 _PAID_OFF, _CHARGED_OFF = "1", "4"
 _RATES = (
     "originalInterestRatePercentage",
@@ -29,6 +30,7 @@ def join_reports(reports: Tape, *, latest: bool) -> Tape:
     `loanStatus` is default, repaid, open or removed (sold or repurchased), over all reports.
     `defaultDate` ends the first period in default, and `lastReportDate` the last one reported.
     `inDefault` and `seasoningMonths` are as of the chosen report.
+    `reportingPool` numbers the sets of loans that were first reported together, as a trust's are.
     """
     if "originalLoanAmount" not in reports or "vehicleModelYear" not in reports:
         raise InvalidInputError(
@@ -94,7 +96,7 @@ def _histories(reports: Tape, latest: bool) -> pl.DataFrame:
             raise InvalidInputError(f"{reports.source}, row {row:,}: {name} is empty.")
     frame = pl.DataFrame(
         {
-            **{name: _field(reports, name, "text") for name in _IDENTITY[:3]},
+            **{name: _field(reports, name, "text") for name in (*_IDENTITY[:3], "filing")},
             "originationDate": reports.series("originationDate", "date"),
             "period": reports.series(_PERIOD, "date"),
             "days_late": _field(reports, "currentDelinquencyStatus", "number"),
@@ -135,7 +137,10 @@ def _histories(reports: Tape, latest: bool) -> pl.DataFrame:
             lastReportDate=period.max(),
             inDefault=bad.get(chosen),
             hasEnded=pl.col("gone").get(chosen),
+            filing=pl.col("filing").first(),
+            period=period.first(),
         )
-        .drop(_IDENTITY)
+        .with_columns(pl.struct("filing", "period", *_IDENTITY[1:3]).rank("dense").alias(POOL))
+        .drop(*_IDENTITY, "filing", "period")
         .sort("row")
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import polars as pl
 
 from counterlend.tapes.cells import NO_QUANTITY
-from counterlend.tapes.numbers import folded
+from counterlend.tapes.numbers import ENOUGH, folded
 
 _TIME = r"(t|,? +)\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)? ?(z|utc|[-+]\d\d(:?\d\d)?)?$"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -63,15 +63,25 @@ def date_order(cells: pl.Series) -> str | None:
 
 
 def _shown_orders(readings: pl.DataFrame) -> list[str]:
-    """The orders that some cells insist on. One odd cell in twenty is a mistake, not an order."""
+    """The orders that some cells insist on. One odd cell in twenty is a mistake, not an order.
+
+    So are a few among many that could be read either way: `13/1/2020` among firsts of the month.
+    """
     dmy, mdy = pl.col("dmy"), pl.col("mdy")
     # Nobody writes the month first with points.
     dotted = pl.col("cell").str.contains(r"^\d\d?\.")
+
+    def cells(test: pl.Expr) -> int:
+        return int(readings.filter(test)["count"].sum())
+
     counts = {
-        "dmy": readings.filter(dmy.is_not_null() & (mdy.is_null() | dotted))["count"].sum(),
-        "mdy": readings.filter(mdy.is_not_null() & dmy.is_null())["count"].sum(),
+        "dmy": cells(dmy.is_not_null() & (mdy.is_null() | dotted)),
+        "mdy": cells(mdy.is_not_null() & dmy.is_null()),
     }
-    return [order for order, count in counts.items() if 20 * count > sum(counts.values())]
+    support, doubtful = sum(counts.values()), cells((dmy != mdy) & ~dotted)
+    if support <= doubtful and support < max(ENOUGH, doubtful / 100):
+        return []
+    return [order for order, count in counts.items() if 20 * count > support]
 
 
 def _readings(cells: pl.Series) -> pl.DataFrame:

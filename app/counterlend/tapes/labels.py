@@ -6,10 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from counterlend.tapes.absee import POOL
+from counterlend.tapes.numbers import ENOUGH
 from counterlend.tapes.tape import Tape
 from counterlend_models.arrays import BoolArray, DateArray, FloatArray
 from counterlend_models.expressions import parse_condition
+from counterlend_models.holdout.labels import add_months
 from counterlend_models.tape_settings import Outcome, status_key
+
+# Leaving out this share of a vintage, all of it open, overstates its default rate by as much.
+_MAX_UNSEEN_SHARE = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,29 +74,61 @@ def label(tape: Tape, outcome: Outcome) -> Labels:
             states.default, start, {"outcome missing or unresolved": unresolved, **excluded}
         )
 
-    end = _months_later(start, outcome.horizon_months)
+    end = _horizon_ends(start, outcome)
     seen = _last_seen(tape, outcome)
     fell = _default_dates(tape, outcome, start, states.default)
-    known = seen[~np.isnat(seen)]
-    tape_date = known.max() if known.size else np.datetime64("NaT", "D")
+    pools = tape.series(POOL, "text") if POOL in tape else pl.Series(np.zeros(len(tape)))
+    passed = end <= _pool_dates(seen, pools)
+    unseen = states.open & ~(seen >= end)
     horizon = f"the {outcome.horizon_months}-month horizon"
     excluded |= {
         # Those that have ended go too: alone, they would overstate their vintage's default rate.
-        f"too recent to have passed {horizon}": ~(end <= tape_date),
+        f"too recent to have passed {horizon}": ~passed,
+        f"of a vintage with many open loans not seen to pass {horizon}": _in_unfinished_vintage(
+            start, pools, passed & ~unresolved, unseen
+        ),
         "outcome missing or unresolved": unresolved,
-        f"open, and not seen to pass {horizon}": states.open & ~(seen >= end),
+        f"open, and not seen to pass {horizon}": unseen,
         "defaulted on an unknown date": states.default & np.isnat(fell),
         f"defaulted before {outcome.date}": states.default & (fell < start),
     }
     return Labels(states.default & (fell <= end), start, excluded)
 
 
-def _months_later(dates: DateArray, months: int) -> DateArray:
-    """A month's last day maps to a month's last day, as reporting periods do."""
-    days = pl.Series(dates)
-    later = days.dt.offset_by(f"{months}mo")
-    at_month_end = (days == days.dt.month_end()).fill_null(False)
-    return later.dt.month_end().zip_with(at_month_end, later).to_numpy()
+def _horizon_ends(start: DateArray, outcome: Outcome) -> DateArray:
+    end = add_months(start, outcome.horizon_months)
+    if outcome.purpose != "behavioural":
+        return end
+    # The horizon counts reporting periods: the sixth after 30 June ends on 31 December.
+    day = np.timedelta64(1, "D")
+    ends_month = (start + day).astype("M8[M]") > start.astype("M8[M]")
+    return np.where(ends_month, add_months(start + day, outcome.horizon_months) - day, end)
+
+
+def _pool_dates(seen: DateArray, pools: pl.Series) -> DateArray:
+    """How far each loan's pool is reported. Its very latest few dates may be typing mistakes."""
+    dates = pl.col("seen")
+    strays = pl.min_horizontal(dates.count() // 20, ENOUGH - 1 + dates.count() // 1_000)
+    latest = dates.sort(descending=True, nulls_last=True).get(strays)
+    frame = pl.DataFrame({"seen": seen, "pool": pools})
+    reported = frame.group_by("pool").agg(latest)
+    joined = frame.drop("seen").join(
+        reported, "pool", "left", nulls_equal=True, maintain_order="left"
+    )
+    return joined["seen"].to_numpy()
+
+
+def _in_unfinished_vintage(
+    start: DateArray, pools: pl.Series, counted: BoolArray, unseen: BoolArray
+) -> BoolArray:
+    """Whether reports stop early for much of a month's lending, as on a tape joined from two."""
+    frame = pl.DataFrame(
+        {"start": start, "pool": pools, "counted": counted, "unseen": counted & unseen}
+    )
+    lost = pl.col("unseen").sum()
+    many = (lost >= ENOUGH) & (lost > _MAX_UNSEEN_SHARE * pl.col("counted").sum())
+    vintage = "pool", pl.col("start").dt.month_start()
+    return frame.select(many.over(vintage)).to_series().to_numpy()
 
 
 def _last_seen(tape: Tape, outcome: Outcome) -> DateArray:
@@ -108,5 +146,5 @@ def _default_dates(tape: Tape, outcome: Outcome, start: DateArray, default: Bool
     if outcome.default_date:
         return dates
     # The instalment due a month after the last payment is the first one missed.
-    missed = _months_later(np.where(np.isnat(dates), start, dates), 1)
+    missed = add_months(np.where(np.isnat(dates), start, dates), 1)
     return missed + np.timedelta64(outcome.default_days_past_due, "D")

@@ -22,7 +22,7 @@ _FORMS = {
     ",": r"^(\d*|[1-9]\d{0,2}([. ']\d{3})+)(,\d+)?" + _EXPONENT,
 }
 # Fewer cells than this that can be read in only one way may be typing mistakes.
-_ENOUGH = 3
+ENOUGH = 3
 
 NOT_A_NUMBER = "not a number. Correct it, or list it in the feature's sentinels"
 AMBIGUOUS = 'a point or comma here could mark decimals or thousands. Set decimal = "." or ","'
@@ -56,7 +56,7 @@ def parse_numbers(
     shown, support = _shown_mark(readings)
     if stated and doubtful:
         mark: str | None = stated
-    elif support >= _ENOUGH:
+    elif support >= ENOUGH:
         mark = shown
     else:
         mark = stated or usual() or (shown if support > doubtful else None)
@@ -67,7 +67,7 @@ def parse_numbers(
 def decimal_mark(cells: pl.Series) -> str | None:
     """The mark that these cells, from any columns, show beyond doubt."""
     shown, support = _shown_mark(_readings(cells.filter(cells.str.contains(r"\d[.,]\d"))))
-    return shown if support >= _ENOUGH else None
+    return shown if support >= ENOUGH else None
 
 
 def _readings(cells: pl.Series) -> pl.DataFrame:
