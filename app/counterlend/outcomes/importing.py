@@ -12,6 +12,7 @@ from counterlend.errors import InvalidInputError
 from counterlend.outcomes.events import MAX_DAYS_PAST_DUE, Outcome, Receipt, Report
 from counterlend.outcomes.recording import Recorder
 from counterlend.releases.release import live_release
+from counterlend.tapes.grid import REMARK
 from counterlend.tapes.reader import read_tape
 from counterlend.tapes.tape import Checked, ColumnKind, Tape
 from counterlend_models.documents import did_you_mean
@@ -30,6 +31,7 @@ _KINDS: dict[str, ColumnKind] = {
 }
 _REQUIRED = [name for name, field in Outcome.model_fields.items() if field.is_required()]
 _EVENTS = {status_key(event): event for event in EVENTS}
+_ONE_CELL = "The row is a single cell of text. Separate its values, or delete it if it is a remark."
 
 
 def import_outcomes(
@@ -46,15 +48,24 @@ def import_outcomes(
     progress(f"Reading {file.name}")
     tape = read_tape(file, expect=_KINDS, settings=settings)
     unread, receipt = _unread_columns(tape), Receipt()
+    # A lost default would count as a good loan, so no line of text is taken for a mere remark.
+    for row in tape.remarks:
+        receipt.refuse(row, "application_id", _ONE_CELL)
+    rows = len(tape) + len(tape.remarks)
     Recorder(database, Identities.load(database), actor.clock, product, actor.name).record(
         _reports(tape, receipt),
         receipt,
-        lambda done: progress(f"{done.stored + done.repeated + done.refused:,} of {len(tape):,}"),
+        lambda done: progress(f"{done.stored + done.repeated + done.refused:,} of {rows:,}"),
     )
     counts = {"stored": receipt.stored, "repeated": receipt.repeated, "refused": receipt.refused}
     with database.write() as connection:
         actor.record(connection, "outcomes imported", name, **counts)
-    return receipt, [*tape.notes, *([f"Not read: {', '.join(unread)}."] if unread else [])]
+    skipped = [f"Left out {n:,}: {why}." for why, n in tape.left_out.items() if why != REMARK]
+    return receipt, [
+        *tape.notes,
+        *skipped,
+        *([f"Not read: {', '.join(unread)}."] if unread else []),
+    ]
 
 
 def _unread_columns(tape: Tape) -> list[str]:

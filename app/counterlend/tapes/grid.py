@@ -13,6 +13,7 @@ from counterlend_models.tape_settings import TapeSettings
 
 _TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|summe|gesamt)(\s*:|\s+[\pL(]|$)"
 _FOOT_ROWS = 5
+REMARK = "remark"
 
 
 def head_of(rows: pl.Series) -> list[list[str]]:
@@ -42,6 +43,8 @@ def cells_from_grid(
         frame = _spread(rows, start, len(names)).filter(pl.col("number") > header.first_data_row)
         start += len(rows)
         for cause, test in _not_loans(names, is_last=following is None).items():
+            if cause == REMARK:
+                cells.remarks += frame.filter(test)["number"].to_list()
             kept = frame.filter(~test.fill_null(False))
             left_out[cause] += len(frame) - len(kept)
             frame = kept
@@ -79,7 +82,7 @@ def _not_loans(names: Row, *, is_last: bool) -> dict[str, pl.Expr]:
     }
     if len(names) > 2:
         # Words with no separator. A lone id or number is more likely a row that was cut short.
-        tests["remark"] = (pl.col("length") == 1) & leading.str.contains(r"\pL \pL|^\W+$")
+        tests[REMARK] = (pl.col("length") == 1) & leading.str.contains(r"\pL \pL|^\W+$")
     if is_last:
         totals = leading.str.contains(_TOTAL).fill_null(False)
         # A level called Total would be found further up as well, or have other rows after it.
