@@ -128,6 +128,24 @@ def test_one_is_not_taken_for_default_in_a_column_called_paid(init, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "status", ["Not Fully Paid", "Never defaulted", "Non-Default", "wasn't charged off", "Unpaid"]
+)
+def test_a_negated_status_is_asked_about(init, tmp_path, status):
+    path = tmp_path / "t.csv"
+    path.write_text(f"s,x\nFully Paid,1\nCharged Off,2\n{status},3\nNot taken up,4\n")
+    with pytest.raises(InvalidInputError, match=f"^.{status}. in s .*--default and --repaid"):
+        init(path, "--outcome", "s")
+    summary, _ = init(path, "--outcome", "s", "--default", "Charged Off", "--repaid", "Fully Paid")
+    assert (summary["rows"], summary["defaults"]) == (2, 1)
+
+
+def test_one_is_not_taken_for_default_under_a_negated_name(init, tmp_path):
+    (tmp_path / "t.csv").write_text("never_defaulted,x\n1,1\n0,2\n")
+    with pytest.raises(InvalidInputError, match="--default and --repaid"):
+        init(tmp_path / "t.csv", "--outcome", "never_defaulted")
+
+
+@pytest.mark.parametrize(
     ("features", "cause"),
     [
         ('q2 = { type = "number"@ }', "q2 predicts the outcome almost perfectly"),
@@ -203,7 +221,12 @@ def test_public_tapes_give_their_published_counts(init, file, outcome, counts, l
             "remainingTermtoMaturityNumber",
             (0.52, 0.75),
         ),
-        ("credit/boston_applications.csv", "reject", "approve action gdlin black", (0.8, 0.97)),
+        (
+            "credit/boston_applications.csv",
+            "reject",
+            "approve action gdlin inson unver typur black old",
+            (0.7, 0.9),
+        ),
     ],
 )
 def test_leaky_public_tapes_come_out_believable(init, file, outcome, leaks, believable):

@@ -18,7 +18,7 @@ _PROTECTED = {
 }
 # These count only when said of a person: not `vehicle_age`, nor `black_book_value`.
 _OF_A_PERSON = {
-    "age": "age",
+    **dict.fromkeys(("age", "old"), "age"),
     **dict.fromkeys(("black", "white", "asian", "color", "colour"), "race or ethnicity"),
     "single": "marital status",
 }
@@ -42,10 +42,11 @@ _IDENTIFIER = re.compile(
     r"^(loan|account|acct|asset|application|customer|contract|case|member|phone|row) ?"
     r"(id|number|no|num|nr|ref|reference|key)$|^((first|last|full|applicant|borrower) )?name$"
 )
-# Fields that servicing writes: LendingClub's, the SEC's and the usual words for them.
+# Fields that servicing or a sale writes: LendingClub's, the SEC's, HMDA's and the usual words.
 _AFTER_ORIGINATION = re.compile(
     r"\b(recover(y|ies|ed)|hardship|settlement|deferral|forbearance|repossessed|repurchase\w*|"
-    r"servic(er|ing)|reporting period|zero balance|chargedoff|pymnt|prncp|modification|"
+    r"servic(er|ing)|reporting (period|pool)|zero balance|chargedoff|pymnt|prncp|modification|"
+    r"typur|purchaser type|type of purchaser|"
     r"payoff|paid through|payment plan|payment extended|remaining term\w*|loan age|seasoning|"
     r"months on book|current delinquency|loan status|account status|in default|has ended|"
     r"(charged?|writ(e|ten)) ?off (amount|amt|date|principal|balance|flag)|"
@@ -57,9 +58,10 @@ _AFTER_ORIGINATION = re.compile(
 )
 
 
-# What an underwriter records in the course of deciding.
+# What an underwriter records in the course of deciding, and a mortgage insurer's own verdict.
 _VERDICT = re.compile(
     r"\b(gdlin|guidelines?|(meets|within) policy|(denial|decline|reject\w*) (reason|code)s?)\b|"
+    r"\b(inson|p?mi (approved|denied)|unver|unverifiable|unable to verify)\b|"
     r"^(action|decision|reviews?)( taken)?$"
 )
 

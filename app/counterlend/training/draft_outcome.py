@@ -7,18 +7,26 @@ from typing import Any
 from counterlend.errors import InvalidInputError
 from counterlend.tapes.tape import Tape
 from counterlend.training.column_names import phrase
+from counterlend_models.arrays import normalise_level
 from counterlend_models.tape_settings import status_key
 
 MAX_STATUSES = 30
-# The first match wins, so "not paid" is a default and "not default" is not.
 _MEANINGS = {
-    r"(no|not|non) ?default(ed)?": "repaid",
     r".*\b(charged? ?off|writ(e|ten) ?off|default(ed)?|repossess\w*|foreclos\w*)|bad|"
-    r"not (paid|repaid)|rejected|declined|denied": "default",
+    r"rejected|declined|denied": "default",
     r"(.*\W)?(fully paid|paid off|paid in full)|paid|repaid|prepaid|matured|good|approved|"
     r"accepted": "repaid",
     r"current|open|active|performing|issued|in grace period|late\b.*|delinquent": "open",
 }
+# "Not fully paid" may be a default or a running loan, and "never defaulted" repaid or running.
+_NEGATION = re.compile(
+    r"\b(no|not|non|never|un|without|w/o|neither|nor)\b|n['\u2019]t\b|"
+    r"\b(non?|not|un)(default|paid|repaid|perform|approv|accept)"
+)
+_OF_AN_OUTCOME = re.compile(
+    r"default|paid|charge|writ|repossess|foreclos|perform|approv|accept|reject|declin|denied|"
+    r"\b(good|bad|current|late|delinquent)\b"
+)
 _FLAGS = {
     **dict.fromkeys(("1", "yes", "y"), "default"),
     **dict.fromkeys(("0", "no", "n"), "repaid"),
@@ -80,6 +88,12 @@ def _listed(values: Sequence[str]) -> str:
     return " or ".join(map(repr, values))
 
 
+def _is_negated(status: str) -> bool:
+    """An earlier sentence does not count: `Does not meet the credit policy. Status:Fully Paid`."""
+    last = status.rpartition(". ")[2]
+    return bool(_NEGATION.search(last) and _OF_AN_OUTCOME.search(last))
+
+
 def _states(
     tape: Tape, column: str, default: Sequence[str], repaid: Sequence[str]
 ) -> dict[str, list[str]]:
@@ -103,13 +117,15 @@ def _states(
     if absent := [value for value in (*default, *repaid) if status_key(value) not in spelling]:
         raise InvalidInputError(f"{column} never has the value {absent[0]!r}. {choices}")
 
-    real = [key for key in spelling if key not in ("na", "n/a", "nan", "null", "#n/a")]
+    real = [key for key in spelling if normalise_level(key)]
     # In a column of 0, 1 and 2, or one called `paid`, 1 need not be the bad outcome.
-    is_flag = all(key in _FLAGS for key in real) and not _GOOD_NEWS.search(phrase(column))
+    is_flag = all(key in _FLAGS for key in real) and not (
+        _GOOD_NEWS.search(phrase(column)) or _is_negated(phrase(column))
+    )
     meaning = {}
     for key in real:
         worded = next((state for form, state in _MEANINGS.items() if re.fullmatch(form, key)), None)
-        guess = worded or (_FLAGS[key] if is_flag else None)
+        guess = None if _is_negated(key) else worded or (_FLAGS[key] if is_flag else None)
         if len(real) == 2 and given and guess != "open":
             guess = "repaid" if default else "default"
         meaning[key] = given.get(key) or (None if guess in given.values() else guess)
@@ -117,6 +133,12 @@ def _states(
         state: sorted(spelling[key] for key in real if meaning[key] == state)
         for state in ("default", "repaid", "open")
     }
+    doubtful = [spelling[key] for key in real if _is_negated(key) and not meaning[key]]
+    if doubtful and not (default and repaid):
+        raise InvalidInputError(
+            f"{_listed(sorted(doubtful))} in {column} says only what a loan is not. List every bad "
+            f"and good value with --default and --repaid. {choices}"
+        )
     if not (states["default"] and states["repaid"]):
         raise InvalidInputError(
             f"Say which values of {column} are bad and good, with --default and --repaid. {choices}"
