@@ -14,7 +14,7 @@ def make_log(*, pd, defaults, probability, rng, cutoff=0.12, **changes):
     count = len(pd)
     ruled = changes.get("ruled", np.zeros(count, dtype=bool))
     probability = np.where(ruled, 0.0, probability)
-    verdict = np.where(ruled | (pd >= cutoff), DECLINE, APPROVE)
+    verdict = changes.get("verdict", np.where(ruled | (pd >= cutoff), DECLINE, APPROVE))
     drawn = changes.get("drawn", rng.random(count) < probability)
     automatic = (verdict == APPROVE) | drawn
     approved = automatic | changes.pop("approved_by_hand", False)
@@ -22,7 +22,9 @@ def make_log(*, pd, defaults, probability, rng, cutoff=0.12, **changes):
     labels = Labels(
         as_of=dt.date(2026, 1, 1),
         status=np.where(funded, np.where(defaults, BAD, GOOD), NO_REPORT),
+        due=np.ones(count, dtype=bool),
         matured=np.ones(count, dtype=bool),
+        defaulted_later=funded & ~defaults & changes.pop("defaults_later", False),
         funded_amount=np.full(count, np.nan),
         vintages=(),
     )

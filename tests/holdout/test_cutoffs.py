@@ -3,10 +3,11 @@ import dataclasses
 import numpy as np
 import pytest
 
-from counterlend_models.assessment import APPROVE, DECLINE
+from counterlend_models.assessment import APPROVE, DECLINE, REFER
 from counterlend_models.holdout.cutoffs import UNASSESSED, cutoff_report, valuing_rows
 from counterlend_models.holdout.labels import BAD, GOOD
 from counterlend_models.holdout.log import Grouping
+from counterlend_models.holdout.rescaling import rescale
 from counterlend_models.holdout.valuation import Valuation
 from counterlend_models.simulator.lender import auto_loan
 from tests.holdout.logs import covers, make_log
@@ -114,3 +115,55 @@ def test_a_draft_shows_who_swaps_but_cannot_value_a_dropped_rule():
     assert "cannot assess 100" in report.warnings[-1]
     lax = cutoff_report(log, product=PRODUCT, draft_verdict=np.where(wanted, APPROVE, DECLINE))
     assert "hard rule" in lax.draft.profit_change.reason
+
+
+def referring_lender(seed, count, *, underwriters, probability=0.3):
+    """It refers the PDs from 0.12 to the break-even of 1/3."""
+    rng = np.random.default_rng(seed)
+    pd = rng.uniform(0.01, 0.6, count)
+    defaults = rng.random(count) < pd / 2
+    verdict = np.select([pd < 0.12, pd < 1 / 3], [APPROVE, REFER], DECLINE)
+    by_hand = (verdict == REFER) & underwriters(defaults)
+    given = {"pd": pd, "defaults": defaults, "verdict": verdict, "approved_by_hand": by_hand}
+    return make_log(**given, probability=probability, rng=rng)
+
+
+def test_approving_what_underwriters_approve_anyway_gains_nothing():
+    log = referring_lender(0, 40_000, underwriters=np.ones_like)
+    report = cutoff_report(log, product=PRODUCT, draft_verdict=log.verdict)
+    assert not report.recommendation.clearly_better
+    assert covers(report.recommendation.held_out.profit_change, 0)
+    assert covers(report.manual_profit, ((120 - 360 * log.pd) * (log.verdict == REFER)).mean())
+    assert report.draft.profit_change.interval == (0, 0)
+    unreviewed = referring_lender(0, 40_000, underwriters=np.zeros_like)
+    assert cutoff_report(unreviewed, product=PRODUCT).recommendation.clearly_better
+
+
+def test_the_cost_of_replacing_skilled_underwriters_is_covered():
+    covered = []
+    for seed in range(300):
+        log = referring_lender(seed, 4_000, underwriters=np.logical_not)
+        referred = log.verdict == REFER
+        valuation = Valuation(log, log.labels.matured, PRODUCT.economics)
+        gain = valuation.gain(log.verdict != DECLINE, unreviewed=referred)
+        # They turn down exactly those who would default, each of whom loses 600.
+        covered.append(covers(gain, -(600 * log.pd / 2 * referred).mean()))
+    # Three Monte Carlo standard errors at 300 draws.
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.038)
+
+
+def test_no_gain_is_claimed_where_no_referral_reached_an_underwriter():
+    log = referring_lender(0, 4_000, underwriters=np.ones_like, probability=1.0)
+    advice = cutoff_report(log, product=PRODUCT).recommendation
+    assert "underwriters" in advice.held_out.profit_change.reason
+    assert not advice.clearly_better
+
+
+def test_rescaled_pds_keep_their_order_and_approve_the_other_models_share():
+    rng = np.random.default_rng(0)
+    own, other = rng.beta(1, 9, 5_000).round(3), rng.beta(2, 5, 3_000)
+    moved = rescale(own, own=own, other=other)
+    assert (np.diff(moved[own.argsort()]) >= 0).all()
+    for cutoff in 0.1, 0.3, 0.5:
+        # Tied PDs move together, and the largest tie holds 1% of them.
+        assert (moved < cutoff).mean() == pytest.approx((other < cutoff).mean(), abs=0.01)

@@ -10,6 +10,7 @@ from counterlend_models.holdout.labels import EVENTS, STATUSES, LoanEvents, add_
 from counterlend_models.simulator.lender import auto_loan
 
 FUNDED = ("funded", "2024-01-20")
+PERFORMING, DEFAULTING = [FUNDED, ("current", "2025-01-20")], [FUNDED, ("defaulted", "2024-06-01")]
 
 
 def label(*loans, as_of="2026-01-01", decided="2024-01-15"):
@@ -76,7 +77,37 @@ def test_reporting_only_defaults_does_not_mature_a_vintage():
 
 def test_a_loan_funded_late_cannot_count_just_by_defaulting():
     late = [("funded", "2024-04-01"), ("defaulted", "2024-09-01")]
-    assert label(late, [FUNDED], as_of="2025-02-01").matured.tolist() == [False, True]
+    assert label(late, PERFORMING, as_of="2025-02-01").matured.tolist() == [False, True]
+
+
+def test_a_vintage_waits_for_the_servicers_report_and_says_so():
+    december = [FUNDED, ("current", "2024-12-31")]
+    waiting = label(*[DEFAULTING] * 25, *[december] * 75, as_of="2025-02-03")
+    assert waiting.due.all()
+    assert not waiting.matured.any()
+    assert waiting.next_due_on is None
+    assert "2024-01 is past the horizon but left out: 75 loans" in waiting.awaited_reports
+
+
+@pytest.mark.parametrize(
+    ("loans", "unreported", "matures"),
+    [(100, 5, True), (100, 6, False), (12, 1, True), (4, 1, False)],
+)
+def test_a_few_unreported_loans_do_not_hold_a_vintage_back(loans, unreported, matures):
+    labels = label(*[PERFORMING] * (loans - unreported), *[[FUNDED]] * unreported)
+    assert labels.matured.tolist() == [matures] * loans
+    assert (labels.awaited_reports is None) == matures
+
+
+def test_silence_holds_a_vintage_back_only_where_it_may_be_a_running_loan():
+    assert not label([("defaulted", "2024-06-01")], [], []).matured.any()
+    assert label([("current", "2025-02-01")], [], []).matured.all()
+
+
+def test_a_default_after_the_horizon_is_good_and_is_remembered():
+    labels = label([FUNDED, ("defaulted", "2025-01-21")], DEFAULTING, PERFORMING)
+    assert labels.defaulted.tolist() == [False, True, False]
+    assert labels.defaulted_later.tolist() == [True, False, False]
 
 
 DAYS = st.dates(dt.date(2024, 1, 15), dt.date(2026, 3, 1))

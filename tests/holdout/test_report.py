@@ -106,6 +106,26 @@ def test_cost_counts_overrides_only():
     assert cost.net_cost == pytest.approx(600 * outcomes.sum() - 120 * (~outcomes).sum())
 
 
+def test_a_default_after_the_horizon_costs_money_and_moves_no_rate():
+    given, later = world(np.random.default_rng(4)), np.arange(20_000) % 4 == 0
+    log = make_log(**given, probability=0.05, defaults_later=later)
+    plain = make_log(**world(np.random.default_rng(4)), probability=0.05)
+    lost, result = (given["defaults"] | later)[log.overridden], report(log)
+    assert result.cost.net_cost == pytest.approx(600 * lost.sum() - 120 * (~lost).sum())
+    assert result.cost.later_defaults == lost.sum() - report(plain).cost.defaults > 0
+    assert result.declined == report(plain).declined
+    counted = cutoff_report(log, product=auto_loan()).later_defaults
+    assert counted == (log.approved & later & ~given["defaults"]).sum()
+
+
+def test_training_weights_stand_for_the_declined_who_could_not_be_drawn():
+    given = world(np.random.default_rng(8), 60_000)
+    log = make_log(**given, probability=0.2 * (np.arange(60_000) % 4 == 0))
+    chosen = training_rows(log)
+    # Dropping them would give 0.21. Three standard errors at about 1,900 holdout loans.
+    assert np.average(chosen.defaulted, weights=chosen.weights) == pytest.approx(0.31, abs=0.025)
+
+
 def test_draws_that_fall_short_of_their_probabilities_fail_the_check():
     given = world(np.random.default_rng(5))
     assert check_draws(make_log(**given, probability=0.05)).passed

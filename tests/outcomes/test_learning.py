@@ -99,7 +99,8 @@ def test_the_loaded_log_is_what_the_simulator_knows(lender):
     low, high = report.declined.default_rate.interval
     assert low < APPLICATIONS.applicants.defaults[reachable].mean() < high
     assert report.draws.passed
-    assert report.warnings == []
+    [warning] = report.warnings
+    assert "'lifetime, resolved loans', and the rates here mean 'default within 12" in warning
     early = report_holdout(lender.database, lender.clock, NAME, as_of=date(2026, 12, 1))
     assert "2027-04-30" in early.declined.default_rate.reason
 
@@ -143,7 +144,11 @@ def test_retraining_registers_a_challenger_on_the_rows_that_export_gives(lender,
     rows, facts = pl.read_parquet(tmp_path / "rows.parquet"), trained.bundle.training
     assert (len(rows), rows["defaulted"].sum()) == (facts["rows"], facts["defaults"])
     assert rows["holdout"].sum() == facts["holdout_loans"] > 0
-    assert set(rows.select("holdout", "weight").rows()) == {(False, 1.0), (True, 2.5)}
+    assert set(rows.filter(~pl.col("holdout"))["weight"]) == {1}
+    # One over 0.4, and more for the repeat applicants who had no ticket.
+    assert 2.5 < rows.filter("holdout")["weight"].mean() < 3
+    groups = {group.name for group in trained.bundle.findings.groups}
+    assert groups == set(APPLICATIONS.applicants.groups) != set()
     weights = rows["weight"]
     assert facts["effective_rows"] == round(weights.sum() ** 2 / (weights**2).sum())
     assert set(rows["decision_id"]) <= {row.id for row in stored(lender)}
@@ -156,6 +161,7 @@ def test_retraining_registers_a_challenger_on_the_rows_that_export_gives(lender,
     # An export is itself a tape.
     again = retrain(*arguments, tape=tmp_path / "rows.parquet", progress=str)
     assert again.bundle.training["rows"] == 2 * len(rows)
+    assert groups <= {group.name for group in again.bundle.findings.groups}
     assert any("blend" in note for note in again.bundle.training["notes"])
     with pytest.raises(NotIdentifiedError, match="No vintage is mature"):
         retrain(*arguments, as_of=date(2026, 12, 1), progress=str)

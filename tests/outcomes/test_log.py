@@ -114,3 +114,16 @@ def test_groups_have_one_spelling_and_may_be_absent():
     assert found["state"].levels == ("ga", "tx")
     np.testing.assert_array_equal(found["state"].codes, [0, -1, 0, 1, -1])
     np.testing.assert_array_equal(found["age"].codes, [-1, -1, 0, -1, -1])
+
+
+def test_a_review_leaves_an_approval_standing_only_if_the_policy_approved_that_revision(bank):
+    bank.set_policy(holdout=NEVER_DRAWN)
+    ids = {"application_id": "revised", "applicant_id": "C"}
+    bank.decide(GOOD, **ids)
+    declined = bank.decide(RISKY | {"loan_amount": 21000}, **ids, revision=2)
+    assert review(bank, declined, "approve", "admin").is_success
+    trimmed = bank.decide(GOOD, application_id="trimmed")
+    assert review(bank, trimmed, "approve", "admin", amount=9000).is_success
+    log, rows = by_id(bank)
+    assert log.approved.all()
+    assert {name for name, row in rows.items() if log.sampled[row]} == {"trimmed"}

@@ -91,6 +91,8 @@ def _cost(cost: Cost) -> str:
         f"Cost: the holdout approved {cost.overrides:,} whom the policy would not. {cost.funded:,} "
         f"were funded and {cost.settled:,} have settled, {cost.defaults:,} of them in default."
     )
+    if cost.later_defaults:
+        counts += f" That includes {cost.later_defaults:,} that defaulted after the horizon."
     if cost.net_cost is None:
         return counts
     return (
@@ -109,8 +111,12 @@ def print_cutoff(report: CutOffReport) -> None:
     _say(
         f"As of {report.as_of}, on {report.applications:,} applications. Money is "
         f"{report.money_unit}, and intervals are 95%.",
+        f"Loss and profit price the first {report.horizon_months} months only, in which "
+        f"{report.defaults:,} matured loans defaulted. Another {report.later_defaults:,} are known "
+        "to have defaulted later, and count here as earning the margin.",
         f"The logged policy approves {report.logged_approval_rate:.1%}. "
-        + _value(report.logged, money),
+        + _value(report.logged, money)
+        + _by_hand(report, money),
     )
     shown = _spread(report.cutoffs, advice.approve_below)
     print_table(
@@ -133,13 +139,16 @@ def print_cutoff(report: CutOffReport) -> None:
     if advice.held_out is None:
         _say(f"No cut-off is recommended. {advice.reason}")
     else:
+        baseline = "the logged policy" + " with its manual approvals" * (
+            report.manual_approvals > 0
+        )
         _say(
-            f"* Recommended: approve_below = {advice.approve_below:g}, chosen on "
+            f"* Recommended: approve_below = decline_from = {advice.approve_below:g}, chosen on "
             f"{advice.chosen_on:,} applications. On the other {advice.valued_on:,}, it "
             + _comparison(advice.held_out, money),
-            "That is clearly more profitable than the logged policy."
+            f"That is clearly more profitable than {baseline}."
             if advice.clearly_better
-            else "The data do not show that it is more profitable than the logged policy.",
+            else f"The data do not show that it is more profitable than {baseline}.",
         )
     _close(report.assumptions, report.warnings)
 
@@ -160,18 +169,34 @@ def _value(value: Value, money: str) -> str:
     )
 
 
+def _by_hand(report: CutOffReport, money: str) -> str:
+    if not report.manual_approvals:
+        return ""
+    profit = report.manual_profit
+    added = f", which changed profit by {_with_interval(profit, f'+{money}')}"
+    return f" People approved {report.manual_approvals:,} more{added if profit.interval else ''}."
+
+
 def _comparison(policy: Comparison, money: str) -> str:
     def swapped(value: Value) -> str:
         rate = value.default_rate
         known = f", who default at {percent_with_interval(rate)}" if rate.interval else ""
         return f"{value.applicants:,}{known}"
 
-    change = policy.profit_change
+    change, replaced = policy.profit_change, policy.manual_approvals_replaced
     parity = "" if policy.parity is None else f", with a parity of {policy.parity:.2f}"
+    profit = (
+        f" Profit changes by {_with_interval(change, f'+{money}')}"
+        + f", net of the {replaced:,} manual approvals that it replaces" * (replaced > 0)
+        + f", if its {policy.new_referrals:,} new referrals are declined"
+        * (policy.new_referrals > 0)
+        + "."
+    )
+    if change.reason:
+        profit = "" if policy.value.profit.reason else f" The change is unknown. {change.reason}"
     return (
         f"approves {policy.approval_rate:.1%}{parity}. {_value(policy.value, money)} It swaps in "
-        f"{swapped(policy.swap_in)}; and out {swapped(policy.swap_out)}."
-        + (f" Profit changes by {_with_interval(change, f'+{money}')}." if change.interval else "")
+        f"{swapped(policy.swap_in)}; and out {swapped(policy.swap_out)}.{profit}"
     )
 
 

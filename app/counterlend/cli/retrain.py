@@ -73,3 +73,5 @@ def export(
         note(
             f"{exported.left_out:,} loans were erased or lack a required feature, so do not train."
         )
+    for warning in exported.warnings:
+        note(warning)

@@ -15,6 +15,7 @@ from counterlend.errors import InvalidInputError
 from counterlend.outcomes.matured import FeaturedLog, load_featured_log
 from counterlend.outcomes.period import READ_SECONDS, Period
 from counterlend_models.assessment import VERDICTS
+from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.labels import BAD, GOOD, STATUSES
 from counterlend_models.holdout.retraining import training_rows
 from counterlend_models.product import Product
@@ -29,6 +30,7 @@ class Exported:
     as_of: date
     rows: int
     left_out: int  # loans that were erased, or lack a feature that the model requires
+    warnings: list[str]
 
 
 def export(
@@ -47,12 +49,15 @@ def export(
         raise InvalidInputError(f"There is no folder {out.parent}.")
     with database.read(READ_SECONDS) as connection:
         period = Period.of(connection, actor.clock, name, as_of)
-        featured = load_featured_log(connection, period, described=True)
+        featured = load_featured_log(connection, period, described=True, groups=True)
     log = featured.log
     weight = np.zeros(len(log))
-    if not everyone or (log.sampled & log.labels.known & featured.usable).any():
+    try:
         chosen = training_rows(log, usable=featured.usable)
         weight[chosen.rows] = chosen.weights
+    except NotIdentifiedError:
+        if not everyone:
+            raise
     table = _table(featured, period.product, pl.Series(weight))
     table = table if everyone else table.filter(weight > 0)
     with database.write() as connection:
@@ -66,7 +71,7 @@ def export(
         else:
             table.write_parquet(draft)
         draft.replace(out)
-    return Exported(str(out), period.as_of, len(table), featured.unusable_loans)
+    return Exported(str(out), period.as_of, len(table), featured.unusable_loans, featured.warnings)
 
 
 def _table(featured: FeaturedLog, product: Product, weight: pl.Series) -> pl.DataFrame:

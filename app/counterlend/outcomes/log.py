@@ -83,7 +83,9 @@ def _one_each(revisions: pl.DataFrame, as_drawn: Sequence[str]) -> pl.DataFrame:
     population an application belongs to. The latest says only what came of it.
     """
     by_policy = pl.col("verdict") == APPROVE
-    revisions = revisions.with_columns(approved=by_policy | pl.col("drawn"), manual=False)
+    revisions = revisions.with_columns(
+        approved=by_policy | pl.col("drawn"), latest_by_policy=by_policy, manual=False
+    )
     was_revised = pl.col("application_key").is_in(
         revisions.filter(pl.col("sequence") > 1)["application_key"].implode()
     )
@@ -125,13 +127,17 @@ def _last_reviews(connection: sa.Connection, period: Period) -> pl.DataFrame:
 
 
 def _with_reviews(frame: pl.DataFrame, last_reviews: pl.DataFrame) -> pl.DataFrame:
-    """A review of a revision that was then replaced counts for nothing."""
+    """A review of a revision that was then replaced counts for nothing.
+
+    One that approves what the policy approved, for another amount, leaves that approval standing.
+    """
+    upheld = pl.col("review_approved") & pl.col("latest_by_policy")
     reviewed = frame.join(last_reviews, on=["application_key", "sequence"], how="left")
     return reviewed.with_columns(
         approved=pl.coalesce("review_approved", "approved"),
         amount=pl.coalesce("review_amount", "amount"),
-        manual=pl.col("manual") | pl.col("review_approved").is_not_null(),
-    ).drop("review_approved", "review_amount")
+        manual=pl.col("manual") | (~upheld & pl.col("review_approved").is_not_null()),
+    ).drop("review_approved", "review_amount", "latest_by_policy")
 
 
 def _labels(connection: sa.Connection, period: Period, frame: pl.DataFrame) -> Labels:

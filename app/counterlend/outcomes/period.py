@@ -41,6 +41,11 @@ class Period:
     def end(self) -> datetime:
         return _end_of(self.as_of)
 
+    @property
+    def measured(self) -> str:
+        """What a default rate from the log means, in the words used for a model's PD."""
+        return f"default within {self.product.outcome.horizon_months} months"
+
     def decisions(self, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
         """Shadow decisions were never acted on, so they stay out."""
         row = decisions.c

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import sqlalchemy as sa
 
 from counterlend.clock import Clock
 from counterlend.database.connection import Database
@@ -15,10 +16,18 @@ from counterlend.outcomes.inputs import as_columns, complete_rows, decode_featur
 from counterlend.outcomes.log import Loaded, load_log
 from counterlend.outcomes.period import READ_SECONDS, Period
 from counterlend.outcomes.questions import ReportQuestion
+from counterlend.outcomes.versions import Versions
 from counterlend.releases.product_file import parse_product
 from counterlend_models.arrays import IntArray
 from counterlend_models.assessment import apply_cutoffs, apply_rules
-from counterlend_models.holdout.cutoffs import UNASSESSED, CutOffReport, cutoff_report
+from counterlend_models.errors import NotIdentifiedError
+from counterlend_models.holdout.cutoffs import (
+    UNASSESSED,
+    CutOffReport,
+    Recommendation,
+    cutoff_report,
+    reported_rows,
+)
 from counterlend_models.holdout.report import HoldoutReport, holdout_report
 from counterlend_models.product import Product
 
@@ -45,9 +54,12 @@ def report_holdout(
 ) -> HoldoutReport:
     with database.read(READ_SECONDS) as connection:
         period = Period.of(connection, clock, name, as_of)
-        loaded = load_log(connection, period)
+        versions = Versions.of(connection, period)
+        as_drawn = [column.name for column in versions.columns]
+        loaded = load_log(connection, period, extra=versions.columns, as_drawn=as_drawn)
+        warnings = _purpose(period.product) or _other_meanings(connection, versions, loaded)
     report = holdout_report(loaded.log, economics=period.product.economics)
-    return replace(report, warnings=report.warnings + _warnings(loaded, period.product))
+    return replace(report, warnings=report.warnings + warnings)
 
 
 def report_cutoff(
@@ -62,7 +74,8 @@ def report_cutoff(
 ) -> CutOffReport:
     """A draft's rules and cut-offs meet the PDs as logged, and its economics price the report.
 
-    Scoring afresh would flatter a model that was retrained on these very loans.
+    Scoring afresh would flatter a model that was retrained on these very loans. So an earlier
+    model's PDs keep their order, and take only the live model's scale.
     """
     if draft is not None and draft.name != name:
         raise InvalidInputError(f"The draft describes {draft.name!r}, not {name!r}.")
@@ -73,8 +86,19 @@ def report_cutoff(
         as_drawn.append("features")
     with database.read(READ_SECONDS) as connection:
         period = Period.of(connection, clock, name, as_of)
+        versions = Versions.of(connection, period)
+        extra += versions.columns
+        as_drawn += [column.name for column in versions.columns]
         loaded = load_log(connection, period, extra=extra, decoded=decoded, as_drawn=as_drawn)
-    product, warnings = period.product, _warnings(loaded, period.product)
+        product, warnings, refusal = period.product, _purpose(period.product), None
+        try:
+            loaded, translated = _on_live_scale(connection, versions, loaded)
+            warnings += translated
+        except NotIdentifiedError as error:
+            if draft is not None:
+                raise NotIdentifiedError(f"The draft cannot be valued. {error}") from None
+            refusal = Recommendation(reason=str(error))
+            warnings.append("Cut-offs are on the scale of earlier models, not of the live one.")
     if erased := loaded.frame["erased"].sum():
         warnings.append(f"{erased:,} applications were erased, so they belong to no group.")
     if draft is not None and draft.economics != product.economics:
@@ -87,7 +111,27 @@ def report_cutoff(
         max_default_rate=max_default_rate,
         min_parity=min_parity,
     )
-    return replace(report, warnings=report.warnings + warnings)
+    return replace(
+        report,
+        recommendation=refusal or report.recommendation,
+        warnings=report.warnings + warnings,
+    )
+
+
+def _on_live_scale(
+    connection: sa.Connection, versions: Versions, loaded: Loaded
+) -> tuple[Loaded, list[str]]:
+    rows = reported_rows(loaded.log)
+    others = [version for version in versions.among(loaded, rows) if version != versions.live]
+    if not others:
+        return loaded, []
+    log = replace(loaded.log, pd=versions.on_live_scale(connection, loaded, rows))
+    count = (rows & (versions.of_rows(loaded) != versions.live)).sum()
+    return replace(loaded, log=log), [
+        f"{count:,} of these applications were scored by {_named(others)}, and the live model is "
+        f"version {versions.live}. Every cut-off is translated to the live model's scale, so that "
+        "it approves the same share. Default rates and profits rest on the ranking at the time."
+    ]
 
 
 def _rule_inputs(draft: Product) -> set[str]:
@@ -106,14 +150,25 @@ def _verdicts(draft: Product, loaded: Loaded) -> IntArray:
     return np.where(complete, np.maximum(by_score, by_rules), UNASSESSED)
 
 
-def _warnings(loaded: Loaded, product: Product) -> list[str]:
-    log, warnings = loaded.log, []
-    # One that was approved, funded and withdrawn again is not a fault in the records.
-    if count := int((log.labels.funded & ~log.approved & ~log.manual).sum()):
-        warnings.append(
-            f"{count:,} applications were funded with no approval on record. Their outcomes are "
-            "not random, so they are left out. Post a review for each."
-        )
-    if product.outcome.purpose != "origination":
-        warnings.append(f"This product's PD means {product.outcome.pd_meaning}.")
-    return warnings
+def _purpose(product: Product) -> list[str]:
+    if product.outcome.purpose == "origination":
+        return []
+    return [f"This product's PD means {product.outcome.pd_meaning}."]
+
+
+def _other_meanings(connection: sa.Connection, versions: Versions, loaded: Loaded) -> list[str]:
+    """Models whose PD is not the chance of what the log measures."""
+    measured, by_meaning = versions.period.measured, dict[str, list[int]]()
+    for version in versions.among(loaded, loaded.log.labels.matured):
+        meaning = versions.bundle(connection, version).training["pd_meaning"]
+        by_meaning.setdefault(meaning, []).append(version)
+    return [
+        f"The PD of {_named(models)} means {meaning!r}, and the rates here mean {measured!r}. "
+        "Unless those agree, a gap between predicted and measured is no fault of calibration."
+        for meaning, models in by_meaning.items()
+        if meaning != measured
+    ]
+
+
+def _named(versions: list[int]) -> str:
+    return f"model version{'s' * (len(versions) > 1)} {', '.join(map(str, versions))}"

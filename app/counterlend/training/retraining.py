@@ -13,9 +13,11 @@ from counterlend.outcomes.matured import FeaturedLog, load_featured_log
 from counterlend.outcomes.period import READ_SECONDS, Period
 from counterlend.registry.client import CHALLENGER, Registry
 from counterlend.tapes.loans import Loans, read_loans
+from counterlend.training import side_columns
 from counterlend.training.bundling import TrainingSet
 from counterlend.training.train import Trained, train_on
-from counterlend_models.arrays import DateArray, take_rows
+from counterlend_models.arrays import Columns, DateArray, take_rows
+from counterlend_models.holdout.estimation import MIN_LOANS
 from counterlend_models.holdout.retraining import TrainingRows, training_rows
 from counterlend_models.product import Product
 
@@ -43,14 +45,14 @@ def retrain(
                 f"The log teaches default at origination, and the purpose of {name!r} is "
                 f"{product.outcome.purpose!r}. Train it on a tape."
             )
-        featured = load_featured_log(connection, period)
+        featured = load_featured_log(connection, period, groups=True)
     past = None if tape is None else read_loans(tape, product)
     chosen = training_rows(
         featured.log,
         usable=featured.usable,
         tape_defaulted=None if past is None else past.defaulted,
     )
-    meaning = f"default within {product.outcome.horizon_months} months"
+    meaning = period.measured
     source = {
         "source": "the decision log" + ("" if tape is None else f" and {tape.name}"),
         "as_of": str(period.as_of),
@@ -75,7 +77,13 @@ def training_set(
     dates: DateArray | None = (
         days if len(np.unique(days.astype("M8[M]"))) >= _MIN_VINTAGES else None
     )
+    groups: Columns = {
+        name: np.array([*grouping.levels, None], dtype=object)[grouping.codes[chosen.rows]]
+        for name, grouping in featured.log.groups.items()
+    }
     if past is not None:
+        on_tape = side_columns.training_set(product, past).groups
+        groups = _stacked_groups(groups, len(days), on_tape, len(past.defaulted))
         columns = {
             name: np.concatenate([values, past.columns[name]])
             for name, values in columns.items()
@@ -83,7 +91,21 @@ def training_set(
         }
         # Beside a large tape, the latest fifth could be the whole log, which would teach nothing.
         dates = None
-    return TrainingSet(columns, chosen.defaulted, dates, chosen.weights)
+    return TrainingSet(columns, chosen.defaulted, dates, chosen.weights, groups)
+
+
+def _stacked_groups(logged: Columns, log_rows: int, on_tape: Columns, tape_rows: int) -> Columns:
+    """Missing where a source lacks the attribute. The log's are text, so numbers stand apart."""
+    stacked = {}
+    for name, values in logged.items():
+        stacked[name] = np.concatenate([values, np.full(tape_rows, None)])
+    for name, values in on_tape.items():
+        if values.dtype == object:
+            stacked[name] = np.concatenate([logged.get(name, np.full(log_rows, None)), values])
+        else:
+            title = f"{name} on the tape" if name in logged else name
+            stacked[title] = np.concatenate([np.full(log_rows, np.nan), values])
+    return stacked
 
 
 def _notes(
@@ -91,10 +113,13 @@ def _notes(
 ) -> list[str]:
     notes = [
         f"The log gives {len(chosen.rows):,} matured loans, {chosen.holdout_loans:,} of them from "
-        f"the holdout. With their weights, all rows are worth {chosen.effective_rows:,.0f}."
+        f"the holdout. With their weights, all rows are worth {chosen.effective_rows:,.0f}.",
+        *featured.warnings,
     ]
     if not chosen.holdout_loans:
-        notes.append("With no holdout loan, the log teaches nothing about declined applicants.")
+        notes.append(
+            f"With under {MIN_LOANS} holdout loans, the log teaches nothing about the declined."
+        )
     if count := featured.unusable_loans:
         notes.append(f"Left out {count:,}: erased, or without a feature that is now required.")
     if past is not None:

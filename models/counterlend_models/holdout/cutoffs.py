@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray
-from counterlend_models.assessment import APPROVE
+from counterlend_models.assessment import APPROVE, DECLINE, REFER
 from counterlend_models.holdout.draw_check import check_draws
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.holdout.log import DecisionLog
@@ -23,7 +23,7 @@ _VALUING_SHARE = 1 / 3
 
 @dataclass(frozen=True, slots=True)
 class CutOff:
-    """Approving those below a PD who met no hard rule. A referral counts as not approved."""
+    """Approving those below a PD who met no hard rule, and declining the rest."""
 
     approve_below: float
     approval_rate: float
@@ -42,12 +42,15 @@ class Comparison:
     value: Value
     swap_in: Value
     swap_out: Value
+    # Against those verdicts together with the approvals that people made after them.
     profit_change: Figure
+    manual_approvals_replaced: int  # of applicants whom it would approve or decline outright
+    new_referrals: int  # no underwriter saw these, so they count as not approved
 
 
 @dataclass(frozen=True, slots=True)
 class Recommendation:
-    approve_below: float | None = None
+    approve_below: float | None = None  # and `decline_from`, as it refers nobody on their score
     reason: str | None = None  # why there is none
     chosen_on: int = 0  # applications
     valued_on: int = 0
@@ -61,8 +64,13 @@ class CutOffReport:
     applications: int  # the matured ones, or all of them while no vintage is mature
     next_vintage_due_on: dt.date | None
     money_unit: str
+    horizon_months: int  # money counts the defaults within it, and no others
+    defaults: int  # of matured loans, within the horizon
+    later_defaults: int  # known so far, and priced as good loans
     logged_approval_rate: float
-    logged: Value
+    logged: Value  # the policy's own approvals
+    manual_approvals: int  # on top of those
+    manual_profit: Figure
     cutoffs: list[CutOff]
     draft: Comparison | None
     max_default_rate: float | None
@@ -85,8 +93,7 @@ def cutoff_report(
     The recommendation is the most profitable of them whose default rate is under the ceiling
     with its whole interval, and whose parity is at or over the floor.
     """
-    matured = log.labels.matured
-    rows = matured if matured.any() else np.ones(len(log), dtype=bool)
+    matured, rows = log.labels.matured, reported_rows(log)
     valuation = Valuation(log, rows, product.economics)
     candidates = _candidates(log.pd[rows & ~log.ruled], product)
     step = np.where(log.ruled, len(candidates), candidates.searchsorted(log.pd, side="right"))
@@ -94,8 +101,7 @@ def cutoff_report(
     warnings, draft = log_warnings(log, check_draws(log)), None
     if draft_verdict is not None:
         unassessed = draft_verdict == UNASSESSED
-        approve = np.where(unassessed, log.policy_approved, draft_verdict == APPROVE)
-        draft = _compare(log, rows, valuation, approve)
+        draft = _compare(log, rows, valuation, np.where(unassessed, log.verdict, draft_verdict))
         if count := int((unassessed & rows).sum()):
             warnings.append(f"The draft cannot assess {count:,} applications, so they do not swap.")
     return CutOffReport(
@@ -104,8 +110,13 @@ def cutoff_report(
         next_vintage_due_on=log.labels.next_due_on,
         money_unit="per application"
         + (", with every loan counted as 1" if np.isnan(log.amount).all() else ""),
+        horizon_months=product.outcome.horizon_months,
+        defaults=int((matured & log.labels.defaulted).sum()),
+        later_defaults=int((matured & log.labels.defaulted_later).sum()),
         logged_approval_rate=_share(log.policy_approved, rows),
         logged=valuation.of(log.policy_approved),
+        manual_approvals=_manual_approvals(log, rows),
+        manual_profit=valuation.manual_profit(),
         cutoffs=curve,
         draft=draft,
         max_default_rate=max_default_rate,
@@ -114,6 +125,12 @@ def cutoff_report(
         assumptions=ASSUMPTIONS,
         warnings=warnings,
     )
+
+
+def reported_rows(log: DecisionLog) -> BoolArray:
+    """The matured ones. Until there are any, all of them still give approval rates and swaps."""
+    matured = log.labels.matured
+    return matured if matured.any() else np.ones(len(log), dtype=bool)
 
 
 def valuing_rows(applicant: IntArray) -> BoolArray:
@@ -130,6 +147,12 @@ def _candidates(pd: FloatArray, product: Product) -> FloatArray:
 
 def _share(chosen: BoolArray, rows: BoolArray) -> float:
     return float((chosen & rows).sum() / max(rows.sum(), 1))
+
+
+def _manual_approvals(log: DecisionLog, rows: BoolArray) -> int:
+    return int(
+        (rows & ~log.policy_approved & ~log.drawn & (log.approved | log.labels.funded)).sum()
+    )
 
 
 def _curve(
@@ -169,16 +192,19 @@ def _parities(log: DecisionLog, rows: BoolArray, step: IntArray, steps: int) -> 
 
 
 def _compare(
-    log: DecisionLog, rows: BoolArray, valuation: Valuation, approve: BoolArray
+    log: DecisionLog, rows: BoolArray, valuation: Valuation, verdict: IntArray
 ) -> Comparison:
-    before = log.policy_approved
+    before, approve, changed = log.policy_approved, verdict == APPROVE, verdict != log.verdict
+    unreviewed = changed & (verdict != REFER)
     return Comparison(
         approval_rate=_share(approve, rows),
         parity=_parities(log, rows, (~approve).astype(np.int64), 1)[0],
         value=valuation.of(approve),
         swap_in=valuation.of(approve & ~before),
         swap_out=valuation.of(before & ~approve),
-        profit_change=valuation.gain(approve, before),
+        profit_change=valuation.gain(approve, unreviewed=unreviewed),
+        manual_approvals_replaced=_manual_approvals(log, rows & unreviewed),
+        new_referrals=int((rows & changed & (verdict == REFER)).sum()),
     )
 
 
@@ -218,7 +244,8 @@ def _recommend(
     best = max(profits, key=profits.__getitem__)
     if profits[best] <= 0:
         return Recommendation(reason="No cut-off that is measured and allowed makes a profit.")
-    comparison = _compare(log, valuing, Valuation(log, valuing, product.economics), step <= best)
+    verdict = np.where(log.ruled, log.verdict, np.where(step <= best, APPROVE, DECLINE))
+    comparison = _compare(log, valuing, Valuation(log, valuing, product.economics), verdict)
     change = comparison.profit_change.interval
     return Recommendation(
         approve_below=curve[best].approve_below,

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.optimize import brentq
 
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray
+from counterlend_models.causal.effects import Z_95
 from counterlend_models.errors import NotIdentifiedError
 
 MIN_LOANS = 10
-Z_95 = 1.959963984540054
 _PD_MARGIN = 1e-9
 _MAX_SHIFT = 50.0
 

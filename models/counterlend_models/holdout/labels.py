@@ -24,8 +24,11 @@ FUNDED, NOT_TAKEN_UP, CURRENT, DELINQUENT, DEFAULTED, REPAID = range(6)
 STATUSES = ("no_report", "not_taken_up", "open", "good", "bad")
 NO_REPORT, UNTAKEN, OPEN, GOOD, BAD = range(5)
 
+# A default is known when it happens, and a good loan only from a report at its horizon. So the
+# loans that lack one are mostly good, and leaving out a share of them inflates a rate by as much.
+_MAX_OPEN_SHARE = 0.05
 # From a lender who reports only endings, silence may be a running loan. More of it than this
-# share of a vintage's approvals keeps the vintage from maturing early, on its defaults alone.
+# share of a vintage's approvals keeps the vintage from maturing on its defaults alone.
 _MAX_SILENT_SHARE = 0.1
 _NEVER = np.iinfo(np.int64).max
 
@@ -48,6 +51,7 @@ class Vintage:
     funded: int
     mature: bool
     due_on: dt.date  # when the horizon has passed for the month's last day
+    unreported: int  # loans past their horizon that no report settles
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,7 +60,9 @@ class Labels:
 
     as_of: dt.date
     status: IntArray  # an index into STATUSES
-    matured: BoolArray  # whether the row may enter an estimate, whatever its status
+    due: BoolArray  # whether time enough has passed, whatever has been reported
+    matured: BoolArray  # due, in a vintage whose reports are in: it may enter an estimate
+    defaulted_later: BoolArray  # good at the horizon, and known to have defaulted since
     funded_amount: FloatArray  # NaN where none was reported
     vintages: tuple[Vintage, ...]
 
@@ -76,8 +82,26 @@ class Labels:
 
     @property
     def next_due_on(self) -> dt.date | None:
-        """When the earliest vintage that is not yet mature will be."""
-        return next((vintage.due_on for vintage in self.vintages if not vintage.mature), None)
+        """When the horizon next passes for a vintage that is not yet mature."""
+        days = (vintage.due_on for vintage in self.vintages if not vintage.mature)
+        return next((day for day in days if day > self.as_of), None)
+
+    @property
+    def awaited_reports(self) -> str | None:
+        """Why some vintages are past their horizon and still not mature."""
+        late = [one for one in self.vintages if not one.mature and one.due_on <= self.as_of]
+        if not late:
+            return None
+        which = (
+            f"The vintage of {late[0].month} is"
+            if len(late) == 1
+            else f"{len(late)} vintages, from {late[0].month} to {late[-1].month}, are"
+        )
+        return (
+            f"{which} past the horizon but left out: {sum(one.unreported for one in late):,} "
+            "loans have no report at or after their horizon, so defaults would be overstated. "
+            "Send `current` for each performing loan, and `not_taken_up` for each lapsed offer."
+        )
 
 
 def add_months(dates: DateArray, months: int | IntArray) -> DateArray:
@@ -139,18 +163,27 @@ def label_loans(
         return np.bincount(vintage[rows], minlength=len(months))
 
     running = funded & ~repaid & (defaulted_on == _NEVER)
-    few_silent = tally(approved & (status == NO_REPORT)) <= _MAX_SILENT_SHARE * tally(approved)
+    silent = tally(approved & (status == NO_REPORT))
+    few_silent = silent <= _MAX_SILENT_SHARE * tally(approved)
     loans = tally(funded)
     ended = (loans > 0) & (tally(running) == 0) & (few_silent | (tally(funded & ~announced) == 0))
     due_on = (months + outcome.horizon_months + 1).astype("M8[M]").astype("M8[D]") - 1
-    mature = ended | (_days(due_on) <= today)
+    due = ended | (_days(due_on) <= today)
     # A loan funded late waits for its own horizon, or it could count only by defaulting.
     waiting = funded & (horizon > today) & ~ended[vintage]
-    summary = months.astype("M8[M]").astype(str), np.bincount(vintage), loans, mature, due_on
+    still_open = tally((status == OPEN) & ~waiting)
+    # To the nearest loan, so that a small vintage is not lost to a single one.
+    few_open = still_open <= _MAX_OPEN_SHARE * tally(funded & ~waiting) + 0.5
+    only_endings = 2 * tally(announced | (first(kind == CURRENT) < _NEVER)) < loans
+    mature = due & few_open & (few_silent | ~only_endings)
+    names, unreported = months.astype("M8[M]").astype(str), still_open + silent * only_endings
+    summary = names, np.bincount(vintage), loans, mature, due_on, unreported
     return Labels(
         as_of=as_of,
         status=status,
+        due=due[vintage] & ~waiting,
         matured=mature[vintage] & ~waiting,
+        defaulted_later=(status == GOOD) & (defaulted_on < _NEVER),
         funded_amount=_funded_amounts(events, (kind == FUNDED) & occurred, count),
         vintages=tuple(map(Vintage, *(column.tolist() for column in summary))),
     )

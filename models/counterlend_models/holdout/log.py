@@ -44,7 +44,7 @@ class DecisionLog:
     probability: FloatArray  # of a draw, as logged
     drawn: BoolArray
     approved: BoolArray  # in the end, after draws, reviews and appeals
-    manual: BoolArray  # whether a person made that final decision
+    manual: BoolArray  # whether a person or a later revision settled it, and not the policy
     applicant: IntArray  # any integer that an applicant's rows share
     labels: Labels
     groups: Mapping[str, Grouping] = field(default_factory=dict)
@@ -79,7 +79,7 @@ class DecisionLog:
     @property
     def sampled(self) -> BoolArray:
         """Approved with that known chance, and not by a person's choice."""
-        return self.approved & (self.policy_approved | (self.overridden & ~self.manual))
+        return self.approved & ~self.manual & (self.policy_approved | self.overridden)
 
     @property
     def lent(self) -> FloatArray:
@@ -92,8 +92,9 @@ class DecisionLog:
             raise NotIdentifiedError("There are no decisions yet.")
         if not self.labels.matured.any():
             due_on = self.labels.next_due_on
-            when = f" The first is due on {due_on}." if due_on else ""
-            raise NotIdentifiedError(f"No vintage is mature yet.{when}")
+            when = f"The first is due on {due_on}." if due_on else ""
+            cause = self.labels.awaited_reports or when
+            raise NotIdentifiedError(f"No vintage is mature yet. {cause}".strip())
 
     def sample(self, rows: BoolArray, probability: FloatArray | None = None) -> Sample:
         """The matured applicants among `rows`, each of whom must have had a chance of approval."""

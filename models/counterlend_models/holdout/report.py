@@ -10,7 +10,7 @@ from counterlend_models.assessment import DECLINE, REFER
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.draw_check import DrawCheck, check_draws
 from counterlend_models.holdout.estimation import Figure
-from counterlend_models.holdout.labels import NO_REPORT, OPEN, STATUSES, Vintage
+from counterlend_models.holdout.labels import NO_REPORT, STATUSES, Vintage
 from counterlend_models.holdout.log import DecisionLog
 from counterlend_models.product import Economics
 from counterlend_models.risk.metrics import BrierSplit, Ranking, brier_split
@@ -61,13 +61,14 @@ class Cost:
     overrides: int
     funded: int
     settled: int  # matured, with a known outcome
-    defaults: int  # among the settled, as are the next three
+    defaults: int  # among the settled, whenever they came; the next four are of the settled too
+    later_defaults: int  # those of them that came after the horizon
     loss: float | None
     margin_earned: float | None
     net_cost: float | None  # below 0 when the holdout made money
     amount_lent: float | None
     amount_unsettled: float | None
-    expected_loss_unsettled: float | None  # at the PD as scored
+    expected_loss_unsettled: float | None  # in full for a known default, else at the PD as scored
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,19 +165,25 @@ def measure_segment(log: DecisionLog, rows: BoolArray, probability: FloatArray) 
 
 
 def log_warnings(log: DecisionLog, draws: DrawCheck) -> list[str]:
-    """Faults in the log that would bias any estimate from it."""
+    """Faults in the log, and what is left out because of them."""
     warnings = []
     if not draws.passed:
         warnings.append("Draws do not match their logged probabilities, so estimates may be wrong.")
-    offered = log.labels.status[log.sampled & log.labels.matured]
-    for status, fault in {
-        OPEN: "were funded but have no report at the horizon. If they are performing, default "
-        "rates are overstated: send a `current` event for each",
-        NO_REPORT: "have no report at all. They are treated as not taken up",
-    }.items():
-        count = int((offered == status).sum())
-        if count > _MAX_UNREPORTED_SHARE * len(offered):
-            warnings.append(f"{count:,} of {len(offered):,} matured approvals {fault}.")
+    labels = log.labels
+    if awaited := labels.awaited_reports:
+        warnings.append(awaited)
+    offered = labels.status[log.sampled & labels.matured]
+    if (count := int((offered == NO_REPORT).sum())) > _MAX_UNREPORTED_SHARE * len(offered):
+        warnings.append(
+            f"{count:,} of {len(offered):,} matured approvals have no report at all. They are "
+            "treated as not taken up."
+        )
+    # One that was approved, funded and withdrawn again is not a fault in the records.
+    if count := int((labels.funded & ~log.approved & ~log.manual).sum()):
+        warnings.append(
+            f"{count:,} applications were funded with no approval on record. Their outcomes are "
+            "not random, so they are left out. Post a review for each."
+        )
     return warnings
 
 
@@ -222,7 +229,10 @@ def measure_performance(log: DecisionLog, rows: BoolArray, probability: FloatArr
 def _cost(log: DecisionLog, economics: Economics) -> Cost:
     rows = np.flatnonzero(log.overridden)
     lent, settled = log.lent[rows], log.labels.known[rows]
-    bad = settled & log.labels.defaulted[rows]
+    # Money that was lost after the horizon is lost all the same.
+    later = log.labels.defaulted_later[rows]
+    defaulted = log.labels.defaulted[rows] | later
+    bad = settled & defaulted
     priced = not np.isnan(log.amount).all()
 
     def total(amounts: FloatArray) -> float | None:
@@ -235,13 +245,14 @@ def _cost(log: DecisionLog, economics: Economics) -> Cost:
         funded=int(log.labels.funded[rows].sum()),
         settled=int(settled.sum()),
         defaults=int(bad.sum()),
+        later_defaults=int((settled & later).sum()),
         loss=total(loss),
         margin_earned=total(earned),
         net_cost=total(loss - earned),
         amount_lent=total(lent),
         amount_unsettled=total(lent * ~settled),
         expected_loss_unsettled=total(
-            lent * ~settled * log.pd[rows] * economics.loss_given_default
+            lent * ~settled * np.maximum(log.pd[rows], defaulted) * economics.loss_given_default
         ),
     )
 

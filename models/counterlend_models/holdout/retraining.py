@@ -25,17 +25,21 @@ def training_rows(
 ) -> TrainingRows:
     """Matured loans with a known outcome, each weighted by one over its chance of approval.
 
+    As in the reports, holdout loans also stand for those at the same PD who could not be drawn.
+    Too few of them to do so are left out, as each would speak for thousands.
+
     Manual approvals are left out: the underwriter saw something that the features lack, and the
     holdout already stands for those applicants. `usable` is False where features were erased.
     A tape's loans count once each, as their chances of approval were never logged.
     """
     log.require_maturity()
-    chosen = log.sampled & log.labels.known
+    probability = log.extended_probability(log.labels.matured)
+    chosen = log.sampled & log.labels.known & (probability > 0)
     rows = np.flatnonzero(chosen if usable is None else chosen & usable)
     if not len(rows):
         raise NotIdentifiedError("No loan in a mature vintage has a known outcome to train on.")
     tape = np.zeros(0, dtype=bool) if tape_defaulted is None else tape_defaulted
-    weights = np.concatenate([1 / log.approval_probability[rows], np.ones(len(tape))])
+    weights = np.concatenate([1 / probability[rows], np.ones(len(tape))])
     return TrainingRows(
         rows=rows,
         defaulted=np.concatenate([log.labels.defaulted[rows], tape]),

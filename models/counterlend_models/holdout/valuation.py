@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray
+from counterlend_models.assessment import REFER
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.estimation import Figure, effective_size, require_loans
 from counterlend_models.holdout.log import DecisionLog
@@ -43,6 +44,7 @@ class Valuation:
     def __init__(self, log: DecisionLog, rows: BoolArray, economics: Economics) -> None:
         rows = rows & log.labels.matured
         probability = log.extended_probability(rows)
+        self._log, self._economics, self._matured = log, economics, rows
         self._applications = int(rows.sum())
         self._unreached = rows & (probability == 0)
         self._unmeasured = rows & (log.approval_probability == 0)
@@ -57,14 +59,18 @@ class Valuation:
             return
         self._loss, self._profit = self._price(log, economics)
 
+    def _amounts(self, rows: IntArray) -> tuple[FloatArray, FloatArray]:
+        """What was asked for, and what was lent."""
+        log, stated = self._log, self._log.amount[self._rows]
+        if np.isnan(stated).all():
+            return np.ones(len(rows)), log.labels.funded[rows].astype(float)
+        typical = float(np.nanmean(stated))
+        asked, lent = (np.nan_to_num(x[rows], nan=typical) for x in (log.amount, log.lent))
+        return asked, lent
+
     def _price(self, log: DecisionLog, economics: Economics) -> tuple[_Money, _Money]:
         sample, weighted, rows = self._sample, self._weighted, self._rows
-        amount, funded = log.amount[rows], log.labels.funded[rows]
-        if np.isnan(amount).all():
-            amount, actual = np.ones(len(rows)), funded.astype(float)
-        else:
-            typical = float(np.nanmean(amount))
-            amount, actual = (np.nan_to_num(x, nan=typical) for x in (amount, log.lent[rows]))
+        (amount, actual), funded = self._amounts(rows), log.labels.funded[rows]
         offer = log.sampled[rows] / sample.probability
         lent, lost, variance = np.empty((3, len(rows)))
         for side in weighted.strata:
@@ -115,11 +121,22 @@ class Valuation:
             values.append(Value(applicants, int(loans[k]), unmeasured[k], *measured))
         return values
 
-    def gain(self, approve: BoolArray, instead_of: BoolArray) -> Figure:
-        """The change in profit per application. Those whom both approve add no noise."""
+    def manual_profit(self) -> Figure:
+        """What people's approvals added to the policy's, per application."""
         try:
-            if self._refusal:
-                raise NotIdentifiedError(self._refusal)
+            return self._total(self._by_hand(self._matured), np.zeros(len(self._log)))
+        except NotIdentifiedError as error:
+            return Figure(reason=str(error))
+
+    def gain(self, approve: BoolArray, *, unreviewed: BoolArray) -> Figure:
+        """The change in profit per application from what the lender did, draws apart.
+
+        People's approvals among the `unreviewed` are given up, and the rest stay as they were.
+        Those whom both policies treat alike add no noise.
+        """
+        instead_of = self._log.policy_approved
+        try:
+            change = -self._by_hand(unreviewed)
             either = approve | instead_of
             _require_reach(
                 int((self._unreached & (approve != instead_of)).sum()),
@@ -128,8 +145,38 @@ class Valuation:
         except NotIdentifiedError as error:
             return Figure(reason=str(error))
         sign = (approve.astype(float) - instead_of)[self._rows]
-        change = _Money(sign * self._profit.imputed, sign**2 * self._profit.variance)
-        return self._mean(_RunningSums((sign == 0).astype(np.int64), 1, self._applicant), change)[0]
+        variance = np.zeros(len(change))
+        change[self._rows] += sign * self._profit.imputed
+        variance[self._rows] = sign**2 * self._profit.variance
+        return self._total(change, variance)
+
+    def _by_hand(self, among: BoolArray) -> FloatArray:
+        """Each applicant's profit on a loan that neither the policy nor a draw approved.
+
+        Such loans say nothing of other applicants, but what they earned is a fact. A drawn
+        applicant never met an underwriter, so those who lost the draw stand for them.
+        """
+        if self._refusal:
+            raise NotIdentifiedError(self._refusal)
+        log, labels, economics = self._log, self._log.labels, self._economics
+        among = among & self._matured & ~log.policy_approved
+        if (among & (log.verdict == REFER) & (log.probability == 1)).any():
+            raise NotIdentifiedError(
+                "Not identified: some referrals were sure to be drawn, so nothing shows what "
+                "underwriters would have done with them."
+            )
+        rows = np.flatnonzero(among & labels.funded & ~log.drawn & (log.probability < 1))
+        bad = np.where(labels.known[rows], labels.defaulted[rows], log.pd[rows])
+        per_unit = economics.margin * (1 - bad) - economics.loss_given_default * bad
+        profit = np.zeros(len(log))
+        profit[rows] = self._amounts(rows)[1] * per_unit / (1 - log.probability[rows])
+        return profit
+
+    def _total(self, imputed: FloatArray, variance: FloatArray) -> Figure:
+        """The mean per application of money that is given for every row of the log."""
+        rows = np.flatnonzero((imputed != 0) | (variance > 0))
+        sums = _RunningSums(np.zeros(len(rows), dtype=np.int64), 1, self._log.applicant[rows])
+        return self._mean(sums, _Money(imputed[rows], variance[rows]))[0]
 
     def _figures(
         self, sums: "_RunningSums", reached: FloatArray
