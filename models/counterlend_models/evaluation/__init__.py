@@ -1,0 +1,1 @@
+"""Did a policy work? Four research designs, on arrays."""
