@@ -145,3 +145,13 @@ groups:
           action: >-
             Look for a release in `counterlend history`, and roll it back if this was not meant.
             Otherwise check the callers' data for a changed unit or a field that has gone empty.
+
+      - alert: CounterlendAssumptionFailing
+        expr: max by (product, estimate, check) (counterlend_identification_failing) == 1
+        for: 15m
+        labels: { severity: ticket }
+        annotations:
+          summary: The {{ $labels.check }} check of {{ $labels.estimate }} fails for {{ $labels.product }}.
+          action: >-
+            Read the finding in `counterlend estimate list`, and do not rely on the estimate until
+            the cause is known. Retrain for a model's effect; register any other again, or retire it.

@@ -270,3 +270,18 @@ tests:
         eval_time: 11h30m
         exp_samples:
           - { labels: '{alertname="CounterlendApprovalRateShifted", product="a"}', value: 1 }
+
+  - name: one estimate's check fails, and another's holds
+    interval: 1m
+    input_series:
+      - { series: 'up{job="counterlend", instance="b"}', values: 1x30 }
+      - { series: 'counterlend_identification_failing{product="a", estimate="x", check="density"}', values: 1x30 }
+      - { series: 'counterlend_identification_failing{product="a", estimate="y", check="overlap"}', values: 0x30 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="CounterlendAssumptionFailing", product="a"}', value: 1 }

@@ -17,6 +17,7 @@ from counterlend.database.control_tables import actions
 from counterlend.decisions.budget import Budget
 from counterlend.decisions.records import Decision
 from counterlend.errors import UnavailableError
+from counterlend.evaluation.entries import list_entries
 from counterlend.releases.catalogue import Catalogue
 from counterlend_models.assessment import VERDICTS
 
@@ -139,6 +140,10 @@ class Metrics:
         limit = gauge("holdout_budget", "This month's holdout budget.", "unit")
         spent = gauge("holdout_budget_spent", "What this month's overrides have used.", "unit")
         paused = gauge("holdout_paused", "1 while draws are paused.")
+        failing = gauge(
+            "identification_failing", "1 while a live check fails.", "estimate", "check"
+        )
+        checked = gauge("identification_checked_timestamp_seconds", "When it last ran.", "estimate")
         epsilon = gauge("holdout_epsilon", "The live policy's chance of a draw.")
         events = {
             action: CounterMetricFamily(f"counterlend_{name}", meaning, labels=["product"])
@@ -156,12 +161,16 @@ class Metrics:
                 epsilon.add_metric([name], state.release.product.holdout.epsilon)
                 for action, family in events.items():
                     family.add_metric([name], logged.get((action, name), 0))
+                for entry in list_entries(connection, state.release):
+                    failing.add_metric([name, entry.name, entry.check], entry.status == "failed")
+                    if entry.checked_at:
+                        checked.add_metric([name, entry.name], entry.checked_at.timestamp())
                 if budget := Budget.of(state.release.product, self._clock()):
                     unit, scale = ("money", 100) if budget.unit == "cents" else ("loans", 1)
                     used = int(connection.scalar(sa.select(budget.spent())) or 0)
                     limit.add_metric([name, unit], budget.limit / scale)
                     spent.add_metric([name, unit], used / scale)
-        yield from (limit, spent, paused, epsilon, *events.values())
+        yield from (limit, spent, paused, epsilon, failing, checked, *events.values())
 
 
 class _Families:

@@ -30,17 +30,28 @@ def score(
         list[str] | None,
         typer.Option("--tape", metavar="KEY=VALUE", help="A [tape] setting, such as decimal=,"),
     ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask cluster; TAPE and --out are Parquet folders."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a tape in order, with decisions and reasons. Draws and stores nothing."""
     from counterlend.releases.product_file import parse_tape_settings
+    from counterlend.training.cluster_scoring import score_on_cluster
     from counterlend.training.scoring import find_scorer, score_tape
     from counterlend_models.assessment import VERDICTS
 
     settings = parse_tape_settings(tape_setting or ())
     scorer = find_scorer(Workspace().database, name, version)
     with progress() as step:
-        tally = score_tape(scorer, tape, out, keep=keep or (), settings=settings, progress=step)
+        if scheduler:
+            step("Scoring on the cluster")
+            tally = score_on_cluster(
+                scorer, tape, out, scheduler=scheduler, keep=keep or (), settings=settings
+            )
+        else:
+            tally = score_tape(scorer, tape, out, keep=keep or (), settings=settings, progress=step)
     scored, meaning = tally.decisions.total(), scorer.bundle.training["pd_meaning"]
     decisions = {verdict: tally.decisions[verdict] for verdict in VERDICTS}
     if as_json:

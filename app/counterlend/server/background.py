@@ -16,6 +16,7 @@ from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
 from counterlend.database.leases import Lease
 from counterlend.errors import UnavailableError
+from counterlend.evaluation.schedule import CheckSchedule
 from counterlend.jobs.claims import Claims
 from counterlend.jobs.queue import submit
 from counterlend.logs import log
@@ -26,7 +27,7 @@ from counterlend.settings import Settings
 
 _TICK_SECONDS = 1.0
 _JOB_TICK_SECONDS = 0.25
-_SHADOW_SECONDS = 60.0
+_SCHEDULE_SECONDS = 60.0
 _LEASE_SECONDS = 3.5
 
 
@@ -35,6 +36,7 @@ class Background:
         self._settings, self._clock = settings, clock
         self._database = Database(settings)
         self._lease = Lease(self._database, clock, "background", seconds=_LEASE_SECONDS)
+        self._checks = CheckSchedule(self._database, clock)
         self._stopping, self._leading = threading.Event(), threading.Event()
         self._registry_seen_at = time.monotonic()
         self._staleness = Gauge(
@@ -49,7 +51,7 @@ class Background:
             signal.signal(stop, lambda *_: self._stopping.set())
         # In a thread of its own, so that a hung registry cannot cost us the lease.
         threading.Thread(target=self._watch_registry, daemon=True).start()
-        schedule = "shadow scoring", self._schedule_shadow_scoring, _SHADOW_SECONDS
+        schedule = "scheduling", self._schedule_jobs, _SCHEDULE_SECONDS
         threading.Thread(target=self._repeat, args=schedule, daemon=True).start()
         jobs = threading.Thread(target=self._run_jobs)
         jobs.start()
@@ -62,10 +64,11 @@ class Background:
         runner = JobRunner(Claims(self._database, self._clock), work, self._stopping)
         self._repeat("jobs", runner.run_waiting, _JOB_TICK_SECONDS)
 
-    def _schedule_shadow_scoring(self) -> None:
+    def _schedule_jobs(self) -> None:
         if self._leading.wait(_LEASE_SECONDS):
             for product in behind(self._database):
                 submit(self._database, self._clock, "shadow", product, {})
+            self._checks.submit_due()
 
     def _renew_lease(self) -> None:
         leading = False

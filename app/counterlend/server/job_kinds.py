@@ -15,6 +15,7 @@ KINDS = {
     "stress": "counterlend.counterfactuals.portfolios:stress_book",
     "shadow": "counterlend.monitoring.shadow:shadow_job",
     "challenger": "counterlend.monitoring.challenger:challenger_job",
+    "identification": "counterlend.evaluation.rechecking:recheck",
 }
 
 

@@ -20,7 +20,7 @@ from counterlend_models.risk.scorecard import POINTS_PER_LOG_ODDS
 
 
 @functools.cache
-def _template() -> jinja2.Template:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("counterlend.training.report", "templates"),
         autoescape=True,
@@ -29,27 +29,31 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["show"] = lambda value, form: "–" if value is None else format(value, form)
-    return environment.get_template("report.html")
+    return environment
 
 
 def render_report(bundle: Bundle, *, version: int | None, made: datetime) -> str:
     """One page that needs no network."""
-    return _template().render(
-        bundle=bundle,
-        product=bundle.product,
-        facts=bundle.training,
-        findings=bundle.findings,
-        version=version,
-        sha256=Sealed.of(bundle).sha256,
-        made=made,
-        words=words_for(bundle),
-        cautions=cautions(bundle),
-        points=points_table(bundle),
-        pd_of_points=lambda points: float(expit(np.array(-points / POINTS_PER_LOG_ODDS))),
-        charts=charts,
-        are_states=are_states,
-        state_codes=CODES,
-        plotly=get_plotlyjs() if bundle.findings else "",
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            bundle=bundle,
+            product=bundle.product,
+            facts=bundle.training,
+            findings=bundle.findings,
+            version=version,
+            sha256=Sealed.of(bundle).sha256,
+            made=made,
+            words=words_for(bundle),
+            cautions=cautions(bundle),
+            points=points_table(bundle),
+            pd_of_points=lambda points: float(expit(np.array(-points / POINTS_PER_LOG_ODDS))),
+            charts=charts,
+            are_states=are_states,
+            state_codes=CODES,
+            plotly=get_plotlyjs() if bundle.findings else "",
+        )
     )
 
 

@@ -1,0 +1,78 @@
+"""A tape's columns, typed for the part that each plays in a design."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from counterlend.errors import InvalidInputError
+from counterlend.evaluation.questions import Question
+from counterlend.tapes.tape import ColumnKind, Tape
+from counterlend_models.arrays import LARGEST, FloatArray, IntArray
+from counterlend_models.evaluation.partialling import level_codes
+
+_QUARTER = r"(?i)^(\d{4})[ -]?q([1-4])$"
+
+
+def require_distinct_roles(tape: Tape, question: Question) -> None:
+    seen: dict[str, str] = {}
+    for option, name in question.roles:
+        if (earlier := seen.setdefault(tape.find(name), option)) != option:
+            raise InvalidInputError(f"{name!r} cannot be both --{earlier} and --{option}.")
+
+
+def quantity(tape: Tape, name: str) -> FloatArray:
+    """Numbers, or yes and no as 1 and 0."""
+    values = _best(tape, name, "number", "boolean")
+    numbers = tape.numbers(name) if values is None else values.to_numpy(writable=True)
+    if (np.abs(numbers) > LARGEST).any():
+        raise InvalidInputError(f"{name!r} holds a number that is too large for a model.")
+    return numbers
+
+
+def traits(tape: Tape, names: Iterable[str]) -> dict[str, NDArray[Any]]:
+    """Numbers where most cells are numbers, and otherwise categories."""
+    found = {}
+    for name in map(tape.find, names):
+        values = _best(tape, name, "number", "boolean", fallback=True)
+        found[name] = tape.categories(name) if values is None else values.to_numpy(writable=True)
+    return found
+
+
+def labels(tape: Tape, name: str) -> IntArray:
+    """A code for each distinct label; −1 where there is none."""
+    return level_codes(tape.categories(name))[0]
+
+
+def cluster_codes(column: NDArray[Any]) -> IntArray:
+    codes = level_codes(column)[0]
+    if lacking := np.count_nonzero(codes < 0):
+        raise InvalidInputError(f"{lacking:,} rows have no cluster. Fill them in or remove them.")
+    return codes
+
+
+def periods(tape: Tape, name: str) -> NDArray[Any]:
+    """Numbers, dates, or quarters such as 2024Q1, each of which becomes its first day."""
+    texts = tape.series(name, "text")
+    if texts.str.contains(_QUARTER).all():
+        year, quarter = (
+            pl.lit(texts.str.extract(_QUARTER, part).cast(pl.Int32)) for part in (1, 2)
+        )
+        return pl.select(pl.date(year, 3 * quarter - 2, 1)).to_series().to_numpy()
+    values = _best(tape, name, "number", "date")
+    return tape.dates(name) if values is None else values.to_numpy()
+
+
+def _best(tape: Tape, name: str, *kinds: ColumnKind, fallback: bool = False) -> pl.Series | None:
+    """The first kind that fits every cell. Where one fits most, its first fault is raised."""
+    likeliest: list[tuple[int, ColumnKind]] = []
+    for kind in kinds:
+        checked = tape.checked(name, kind)
+        faults = checked.faults.count()
+        if not faults:
+            return checked.values
+        if checked.values.count() > (4 if fallback else 1) * faults:
+            likeliest.append((faults, kind))
+    return tape.series(name, min(likeliest)[1]) if likeliest else None

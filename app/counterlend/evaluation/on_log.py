@@ -1,0 +1,241 @@
+"""Answer a question from a product's stored decisions and outcomes."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+import numpy as np
+
+from counterlend.errors import InvalidInputError
+from counterlend.evaluation.book import Book
+from counterlend.evaluation.on_files import ask_dml
+from counterlend.evaluation.questions import Question
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray, normalise_level
+from counterlend_models.causal.graph import build_graph
+from counterlend_models.causal.identification import find_adjustment
+from counterlend_models.errors import NotIdentifiedError
+from counterlend_models.evaluation.did import Method, estimate_did
+from counterlend_models.evaluation.iv import estimate_iv
+from counterlend_models.evaluation.partialling import level_codes
+from counterlend_models.evaluation.rdd import MIN_ROWS, estimate_rdd
+from counterlend_models.evaluation.results import Evaluation, Names
+
+LENDING = Names("default", "lending")
+_SLICES = 12
+_PERIOD_DAYS = 30
+_PERIODS_EACH_WAY = 12
+
+
+def estimate_on_log(book: Book, question: Question) -> Evaluation:
+    if question.design == "rdd":
+        return at_the_cutoff(book, question.bandwidth)
+    if question.design == "iv":
+        return by_reviewer(book, book.scored, question)
+    if question.design == "dml":
+        return (
+            _of_a_feature(book, question)
+            if question.treatment
+            else of_lending(book, _reach(book), question)
+        )
+    if question.unit:
+        return _of_a_rollout(book, question)
+    return Change.of(book, book.change(question.since)).effect_on(book.bad, question.method)
+
+
+def at_the_cutoff(book: Book, bandwidth: float | None = None) -> Evaluation:
+    """Whether the holdout's loans just beyond the live cut-off default more than those inside."""
+    log, cutoff = book.log, book.product.policy.approve_below
+    log.require_maturity()
+    rows = (book.era == len(book.eras) - 1) & ~log.ruled
+    # The holdout's caps and its one ticket each must narrow both sides alike.
+    drawable = log.probability > 0
+    alike = (
+        drawable
+        if (rows & drawable & log.policy_approved).any()
+        else drawable | log.policy_approved
+    )
+    observed = log.sampled & log.labels.known & alike
+    if (beyond := np.count_nonzero(rows & observed & log.overridden)) < MIN_ROWS:
+        raise NotIdentifiedError(
+            f"No outcomes on one side: the holdout has {beyond} matured loans beyond the live "
+            f"cut-off, where {MIN_ROWS} are needed. A jump would only be the default rate inside "
+            "it. For an earlier cut-off, give --as-of a day when it was live."
+        )
+    result = estimate_rdd(
+        outcome=np.where(observed, book.bad, np.nan)[rows],
+        running=log.pd[rows],
+        cutoff=cutoff,
+        bandwidth=bandwidth,
+        names=Names("default", source="PD"),
+    )
+    meaning = (
+        "Loans below the cut-off are the policy's and those above it the holdout's. With no "
+        "jump, the level at the cut-off is what a slightly looser policy would get."
+    )
+    return replace(result, notes=[*result.notes[1:], meaning])
+
+
+def by_reviewer(book: Book, rows: BoolArray, question: Question) -> Evaluation:
+    """The default rate of referrals that a lenient reviewer approves and a strict one does not."""
+    rows = rows & (book.reviewer >= 0)
+    if not rows.any():
+        raise NotIdentifiedError("No reviewed referral has matured.")
+    return estimate_iv(
+        outcome=book.bad[rows],
+        treatment=book.loan[rows],
+        officer=book.reviewer[rows],
+        # Staff and applicants both change over time, so chance is only assumed within a month.
+        controls=book.columns(["vintage", *question.controls], rows),
+        balance=book.columns(question.balance or ["pd", *book.product.feature_set.modelled], rows),
+        names=replace(LENDING, source="the reviewer"),
+    )
+
+
+def of_lending(book: Book, rows: BoolArray, question: Question) -> Evaluation:
+    """The default rate were all of these applicants lent to, if the features explain who was."""
+    controls = question.controls or ["pd", *book.product.feature_set.modelled]
+    averaged = question.model_copy(update={"method": question.method or "aipw"})
+    return _adjusted(book, rows, averaged, controls, book.loan, LENDING)
+
+
+def _reach(book: Book) -> BoolArray:
+    """With a holdout, those whom it or the policy could approve. With none, overlap decides."""
+    log = book.log
+    return book.scored & ((log.approval_probability > 0) | ~log.overridden.any())
+
+
+def _of_a_feature(book: Book, question: Question) -> Evaluation:
+    name, log = question.treatment or "", book.log
+    log.require_maturity()
+    if name in question.controls:
+        raise InvalidInputError(f"{name!r} cannot be both --treatment and --controls.")
+    [treatment] = book.columns([name], np.ones(len(log), dtype=bool)).values()
+    if treatment.dtype == object or name not in book.features:
+        raise InvalidInputError(
+            f"--treatment must be a feature that is a number or a boolean, not {name!r}."
+        )
+    controls = (
+        question.controls
+        or find_adjustment(build_graph(book.product), name, book.features).controls
+    )
+    result = _adjusted(
+        book, log.sampled & log.labels.known, question, controls, treatment, Names("default", name)
+    )
+    population = "Covers the matured loans that the policy or the holdout approved, and no others."
+    return replace(result, notes=[population, *result.notes])
+
+
+def _adjusted(
+    book: Book,
+    rows: BoolArray,
+    question: Question,
+    controls: list[str],
+    treatment: FloatArray,
+    names: Names,
+) -> Evaluation:
+    rows = rows & ~book.erased
+    return ask_dml(
+        question,
+        outcome=book.bad[rows],
+        treatment=treatment[rows],
+        controls=book.columns(controls, rows),
+        by=book.columns(question.by, rows),
+        clusters=book.log.applicant[rows],
+        names=names,
+    )
+
+
+def _of_a_rollout(book: Book, question: Question) -> Evaluation:
+    """Something changed for some groups, such as states, from one day on."""
+    log, unit, rows = book.log, question.unit or "", book.log.labels.known
+    log.require_maturity()
+    codes, levels = level_codes(book.columns([unit], rows)[unit])
+    chosen = [normalise_level(level) for level in question.treated]
+    if absent := [
+        given for given, level in zip(question.treated, chosen, strict=True) if level not in levels
+    ]:
+        raise InvalidInputError(f"No matured loan has {unit} {absent[0]!r}.")
+    days = (log.decided_on[rows] - np.datetime64(question.since)).astype("m8[D]").astype(np.int64)
+    is_chosen = np.array([level in chosen for level in levels])[codes]
+    return estimate_did(
+        outcome=book.bad[rows],
+        treatment=(is_chosen & (days >= 0)) * 1.0,
+        unit=np.where(codes < 0, np.nan, codes),
+        time=days // _PERIOD_DAYS,
+        method=cast(Method | None, question.method),
+        names=Names("default", "the rollout"),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One move of the approval cut-off, and the matured applications before and after it."""
+
+    book: Book
+    era: int
+    rows: BoolArray
+    moved: BoolArray  # with a PD between the two cut-offs
+
+    @classmethod
+    def of(cls, book: Book, era: int) -> Self:
+        low, high = sorted(each.policy.approve_below for each in book.eras[era - 1 : era + 1])
+        rows = book.scored & ((book.era == era) | (book.era == era - 1))
+        return cls(book, era, rows, rows & (book.log.pd >= low) & (book.log.pd < high))
+
+    @property
+    def after(self) -> BoolArray:
+        after: BoolArray = self.book.era == self.era
+        return after
+
+    def effect_on(self, outcome: FloatArray, method: Any = None) -> Evaluation:
+        """Slices of PD are the units. The nearest whose decision stayed are the controls."""
+        book, after = self.book, self.after
+        for side, when in (after, "after"), (~after, "before"):
+            if not (self.moved & side).any():
+                raise NotIdentifiedError(
+                    f"No application between the two cut-offs has matured from {when} the change."
+                )
+        days = (
+            (book.log.decided_on - np.datetime64(book.eras[self.era].began_on))
+            .astype("m8[D]")
+            .astype(np.int64)
+        )
+        period = np.where(after, days // _PERIOD_DAYS, np.minimum(days // _PERIOD_DAYS, -1))
+        unit = self._slices()
+        rows = (unit >= 0) & (period >= -_PERIODS_EACH_WAY) & (period < _PERIODS_EACH_WAY)
+        if (
+            len(np.unique(book.model_version[rows])) > 1
+            and not np.intersect1d(
+                book.model_version[rows & after], book.model_version[rows & ~after]
+            ).size
+        ):
+            raise NotIdentifiedError(
+                "The model changed with the cut-off, so one PD does not mean the same applicants "
+                "before and after."
+            )
+        result = estimate_did(
+            outcome=outcome[rows],
+            treatment=(self.moved & after)[rows].astype(float),
+            unit=unit[rows],
+            time=period[rows],
+            method=method,
+            names=Names("defaults per applicant", "the new cut-off"),
+        )
+        variation = (
+            f"Compares the change around {book.eras[self.era].began_on} among applicants between "
+            "the two cut-offs with the change among those at nearby PDs, whose decision stayed "
+            f"the same. Units are slices of PD, and periods are {_PERIOD_DAYS} days."
+        )
+        return replace(result, variation=variation)
+
+    def _slices(self) -> IntArray:
+        pd, eras = self.book.log.pd, self.book.eras[self.era - 1 : self.era + 1]
+        first, last = sorted(era.policy.decline_from for era in eras)
+        # Where the other cut-off moved as well, decisions changed too.
+        others = self.rows & ~self.moved & ~((pd >= first) & (pd < last))
+        middle, size, unit = pd[self.moved].mean(), int(self.moved.sum()), np.full(len(pd), -1)
+        for number, part in enumerate((self.moved, others & (pd < middle), others & (pd > middle))):
+            rows = np.flatnonzero(part)
+            if len(nearest := rows[np.argsort(np.abs(pd[rows] - middle), kind="stable")[:size]]):
+                edges = np.quantile(pd[nearest], np.arange(1, _SLICES) / _SLICES)
+                unit[nearest] = number * _SLICES + edges.searchsorted(pd[nearest])
+        return unit
