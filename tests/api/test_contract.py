@@ -67,6 +67,7 @@ def test_business_metrics_need_an_analyst_key(sqlite_bank):
 
 
 def test_a_counterfactual_is_stored_and_is_the_same_from_a_decision(bank):
+    bank.set_policy(holdout={"epsilon": 0.0})
     decision = bank.decide(RISKY)
     answers = [
         bank.post(QUESTION | subject, "origination", "/v1/log_counterfactual").json()

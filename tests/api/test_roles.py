@@ -68,6 +68,10 @@ def test_only_analysts_and_admins_learn_of_the_holdout(bank):
     declined = bank.decide(GOOD | {"fraud_flag": True}, groups={"sex": "F"})
     assert test_loan["decision"] == "approve"
     assert "holdout" not in test_loan
+    question = {"product": NAME, "decision_id": test_loan["decision_id"]}
+    question["intervention"] = {"cosigner": {"to": True}}
+    for role, told in {ORIGINATION: "approve", ANALYST: "decline"}.items():
+        assert bank.post(question, role, "/v1/log_counterfactual").json()["decision"] == told
 
     def read(path, role):
         return bank.client.get(path, headers=bank.as_role(role))

@@ -2,7 +2,7 @@
 
 import uuid
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -23,6 +23,7 @@ from counterlend.outcomes.standing import known_outcome
 from counterlend.releases.catalogue import Catalogue
 from counterlend.releases.release import Release
 from counterlend.validation import invalid_field
+from counterlend_models.assessment import Verdict
 from counterlend_models.causal.questions import Change, Refusal, answer_questions
 from counterlend_models.features import Name
 from counterlend_models.product import ProductName
@@ -67,6 +68,7 @@ class _Asked:
     release: Release
     features: dict[str, Any]
     defaulted: bool | None = None  # what the loan did, where that is known
+    told: Verdict | None = None  # the stored decision, for a caller who may not see the holdout
 
 
 _Pending: TypeAlias = Waiting[_Asked, StoredAnswer]
@@ -105,7 +107,8 @@ class Adviser:
             release, today = self._catalogue.archive.get(decision.release_id), self._clock().date()
             defaulted = known_outcome(connection, decision, release.product.outcome, today)
         features = orjson.loads(decision.features or "{}")
-        return _Asked(question, caller.key_id, release, features, defaulted)
+        told = None if caller.sees_holdout else decision.decision
+        return _Asked(question, caller.key_id, release, features, defaulted, told)
 
     async def _answer_and_store(self, group: list[_Pending]) -> None:
         by_release = defaultdict(list)
@@ -136,6 +139,8 @@ def _answer(
         if isinstance(result, Refusal):
             one.settle(invalid_field(result.field, result.reason))
             continue
+        if one.item.told is not None:
+            result = replace(result, decision=one.item.told)
         question = one.item.question
         changes = {name: change.model_dump() for name, change in question.intervention.items()}
         row = StoredAnswer(
