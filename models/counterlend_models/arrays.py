@@ -29,14 +29,15 @@ _WHOLE = re.compile(r"(-?\d+)\.0+")
 
 
 def normalise_level(text: str) -> str | None:
-    """One spelling for `RENT` and ` rent`, and for `1` and `1.0`. Blank text and `N/A` are missing.
+    """One spelling for `RENT` and ` rent.`, and for `1` and `1.0`. Blanks and `N/A` are missing.
 
     Every level passes through here, be it on a tape, in a request or in a rule.
     """
     level = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split()).casefold()
-    if not level or level in NO_VALUE:
+    bare = level.rstrip(". ") or level
+    if not level or level in NO_VALUE or bare in NO_VALUE:
         return None
-    return whole[1] if (whole := _WHOLE.fullmatch(level)) else level
+    return whole[1] if (whole := _WHOLE.fullmatch(bare)) else bare
 
 
 def row_count(columns: Columns) -> int:

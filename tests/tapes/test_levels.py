@@ -17,9 +17,9 @@ from counterlend_models.expressions import parse_expression
 from tests.tapes.test_loans import product
 
 LEVELS = {
-    **dict.fromkeys(["n/a", "NA", " Null ", "#N/A", "\u200b"]),
+    **dict.fromkeys(["n/a", "NA", " Null ", "#N/A", "n.a.", "N/A.", "\u200b"]),
     **dict.fromkeys(["1", "1.0", "1.00"], "1"),
-    **{"1.5": "1.5", "01": "01", "None": "none", "\ufeffRENT ": "rent"},
+    **{"1.5": "1.5", "01": "01", ".": ".", "Rent.": "rent", "None": "none", "\ufeffRENT ": "rent"},
 }
 
 
