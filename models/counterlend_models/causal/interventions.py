@@ -81,12 +81,6 @@ def shared_terms(effects: Effects, intervention: Intervention) -> tuple[list[str
     )
 
 
-def loss_given_default(product: Product) -> float:
-    """NaN for a model of underwriters' rejections, from which no loss follows."""
-    is_rejection = product.outcome.purpose == "underwriter"
-    return np.nan if is_rejection else product.economics.loss_given_default
-
-
 def move(
     product: Product,
     effects: Effects,

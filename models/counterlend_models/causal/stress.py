@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, expit, row_count, take_rows
-from counterlend_models.assessment import VERDICTS, Verdict, assess
+from counterlend_models.assessment import VERDICTS, Verdict, assess, loss_given_default
 from counterlend_models.causal.changes import Intervention
 from counterlend_models.causal.effects import Effects
 from counterlend_models.causal.interventions import (
     Refusal,
     check_intervention,
-    loss_given_default,
     move,
     shared_terms,
 )
