@@ -70,8 +70,8 @@ def estimate_on_partitions(question: Question, scheduler: str | None = None) -> 
         treatment = np.concatenate([survey.treatment for survey in surveys])
         kept = complete({names.outcome: outcome, names.treatment: treatment}, notes)
         binary = require_sample(outcome[kept], treatment[kept], method, names)
-        numbers, clusters = np.arange(len(kept)), None
-        trains = learning.trains_on(numbers, len(kept))
+        numbers, clusters = kept.cumsum() - 1, None
+        trains = learning.trains_on(numbers, int(kept.sum()))
         if question.cluster:
             labels = np.concatenate([survey.clusters for survey in surveys])
             clusters = number_clusters(cluster_codes(labels)[kept])[0]

@@ -84,11 +84,11 @@ def estimate_dml(
     if effect_learner not in (None, "forest") and not binary[1]:
         raise NotIdentifiedError("Meta-learners need a treatment of 0 or 1. Use the forest.")
     codes = number_clusters(None if clusters is None else clusters[used])[0]
-    numbers = np.flatnonzero(kept)
+    numbers = np.arange(len(outcome))
     encoder = Encoder.fit(require_controls(controls), list(controls))
     fold = learning.assign(numbers if codes is None else codes)
     block = Block(encoder.encode(controls), outcome, treatment, fold)
-    trains = learning.trains_on(numbers, len(kept))
+    trains = learning.trains_on(numbers, len(numbers))
     training = block if trains.all() else block.take(trains)
     learners = {
         fold: Learner.fit(training, fold, encoder.feature_types, learning, binary)
