@@ -34,11 +34,13 @@ def measure(targets: dict[str, setup.Target], rounds: int, seconds: int) -> None
         {name: statistics.median(values) for name, values in figures.items()}
         for figures in (rates, tails, medians)
     )
-    print(f"{'':28}{'per second':>11}{'range':>14}{'p99 ms':>8}{'alone ms':>10}  to MLflow")
+    print(f"{'':28}{'per second':>11}{'range':>14}{'p99 ms':>8}{'alone ms':>10}{'range':>11}")
     for name in targets:
+        ranges = f"{min(medians[name]):.2f}-{max(medians[name]):.2f}"
         spread = f"{min(rates[name]):.0f}-{max(rates[name]):.0f}"
         print(
-            f"{name:28}{rate[name]:11,.0f}{spread:>14}{tail[name]:8.1f}{median[name]:10.2f}  "
+            f"{name:28}{rate[name]:11,.0f}{spread:>14}{tail[name]:8.1f}{median[name]:10.2f}"
+            f"{ranges:>11}  "
             f"{rate[name] / rate['mlflow']:.2f} x throughput, "
             f"{median[name] / median['mlflow']:.2f} x latency"
         )
@@ -47,8 +49,8 @@ def measure(targets: dict[str, setup.Target], rounds: int, seconds: int) -> None
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=3)
     options = parser.parse_args()
     bundle = setup.train()
     with contextlib.ExitStack() as stack:

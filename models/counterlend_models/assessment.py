@@ -113,9 +113,11 @@ def apply_rules(product: Product, columns: Columns) -> tuple[FloatArray, IntArra
     for result, rule, when in zip(results, product.policy.rules, product.conditions, strict=True):
         if when.inputs <= columns.keys():
             result[:] = when.evaluate(columns)
-            np.maximum(verdict, result != 0, out=verdict)
-            if rule.action == "decline":
-                verdict[result == 1] = DECLINE
+            # A rule that nobody meets is the usual case for a small group.
+            if np.count_nonzero(result):
+                np.maximum(verdict, result != 0, out=verdict)
+                if rule.action == "decline":
+                    verdict[result == 1] = DECLINE
     return results, verdict
 
 
@@ -128,6 +130,8 @@ def give_reasons(
     bulk: bool = False,
 ) -> list[list[Reason]]:
     """The principal reasons for each of `rows`, which the policy refers or declines."""
+    if not rows:
+        return []
     ruled = (assessed.by_rules == assessed.verdict).tolist()
     scored = [row for row in rows if not ruled[row]]
     from_score = iter(
@@ -176,8 +180,10 @@ def give_warnings(model: RiskModel, assessed: Assessments) -> dict[int, list[str
     """By row, the values that training showed the model little or nothing of."""
     warnings: dict[int, list[str]] = {}
     matrix, encoder = assessed.matrix, model.encoder
-    doubtful = ((matrix == RARE) & model.is_category) | (np.isnan(matrix) & model.is_never_missing)
-    for row, index in np.argwhere(doubtful).tolist() if doubtful.any() else []:
+    doubtful = np.isnan(matrix) & model.is_never_missing
+    if encoder.levels:
+        doubtful |= (matrix == RARE) & model.is_category
+    for row, index in np.argwhere(doubtful).tolist() if np.count_nonzero(doubtful) else []:
         name = encoder.names[index]
         warnings.setdefault(row, []).append(
             f"{name} is missing, which it never was in training."

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from counterlend_models.arrays import Columns, Matrix, row_count
+from counterlend_models.arrays import Columns, Matrix
 from counterlend_models.documents import Document
 
 RARE = 0
@@ -48,12 +48,11 @@ class Encoder(Document):
         return ["c" if name in self.levels else "q" for name in self.names]
 
     def encode(self, columns: Columns) -> Matrix:
-        matrix = np.empty((row_count(columns), len(self.names)), dtype=np.float32)
         tables = self._codes
-        for index, name in enumerate(self.names):
-            if name in tables:
-                code_of = tables[name].get
-                matrix[:, index] = [code_of(level, RARE) for level in columns[name].tolist()]
-            else:
-                matrix[:, index] = columns[name]
-        return matrix
+        by_feature = [
+            [tables[name].get(level, RARE) for level in columns[name].tolist()]
+            if name in tables
+            else columns[name]
+            for name in self.names
+        ]
+        return np.array(by_feature, dtype=np.float32).T.copy()

@@ -25,7 +25,7 @@ def stress_book(database: Database, clock: Clock, name: str, arguments: dict[str
         release = live_release(connection, name)
         loaded = load_featured_log(connection, Period.of(connection, clock, name, None))
     labels = loaded.log.labels
-    running = np.isin(labels.status, [NO_REPORT, OPEN]) & ~labels.matured
+    running = np.isin(labels.status, [NO_REPORT, OPEN]) & ~labels.due
     book = running & (loaded.log.approved | labels.funded)
     if not (book & loaded.usable).any():
         raise InvalidInputError(f"The book is empty: there are no {_BOOK}. Stress a tape instead.")

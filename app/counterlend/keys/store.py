@@ -16,7 +16,7 @@ from counterlend.keys.roles import Caller, Role
 
 def digest(key: bytes) -> bytes:
     # A key is 256 random bits, so a slow password hash would add nothing.
-    return hashlib.sha256(key).digest()
+    return hashlib.blake2s(key).digest()
 
 
 def create_key(

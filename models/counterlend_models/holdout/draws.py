@@ -1,6 +1,6 @@
 """Who may be drawn, with what probability, and the draw itself."""
 
-import hmac
+import hashlib
 
 import numpy as np
 
@@ -41,5 +41,5 @@ def is_drawn(*, secret: bytes, applicant_token: bytes, ticket: int, probability:
 
     The token is itself a keyed hash of the product and the applicant.
     """
-    digest = hmac.digest(secret, applicant_token + ticket.to_bytes(4), "sha256")
-    return int.from_bytes(digest[:8]) < probability * 2**64
+    digest = hashlib.blake2b(applicant_token + ticket.to_bytes(4), key=secret, digest_size=8)
+    return int.from_bytes(digest.digest()) < probability * 2**64

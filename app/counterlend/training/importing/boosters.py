@@ -161,7 +161,7 @@ def _levels(name: str, spelled: Sequence[str]) -> list[str]:
     levels = [normalise_level(level) or "" for level in spelled]
     if "" in levels or len({*levels}) < len(levels):
         raise InvalidInputError(
-            f"A category of {name} is blank, or differs from another only in case or spaces, "
+            f"A category of {name} is blank, stands for missing, or is spelt like another, "
             "which are ignored here. Retrain with them merged, or rename them with --levels."
         )
     return levels
