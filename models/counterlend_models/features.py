@@ -16,7 +16,8 @@ from counterlend_models.expressions import Expression, Kind, names_in, parse_exp
 
 # Neither database can store control characters everywhere, so no stored text holds one.
 PRINTABLE = r"^[^\x00-\x1f\x7f]*$"
-Name = Annotated[str, Field(min_length=1, max_length=200, pattern=PRINTABLE)]
+MAX_TEXT = 200
+Name = Annotated[str, Field(min_length=1, max_length=MAX_TEXT, pattern=PRINTABLE)]
 Sentence = Annotated[str, Field(min_length=1, max_length=500, pattern=PRINTABLE)]
 _NUMERAL = re.compile(r"-?\d+(\.\d+)?(e[+-]\d+)?")
 

@@ -12,8 +12,9 @@ from counterlend.errors import OverloadedError
 DEADLINE_SECONDS = 4.0
 MAX_WAITING = 10_000
 _MAX_GROUP = 500
+_BREATH_SECONDS = 0.006
 # Refusing early is what keeps the queue short enough for those in it to be served in time.
-_REFUSE_WHEN_LEFT = DEADLINE_SECONDS - 1.0
+_REFUSE_WHEN_LEFT = DEADLINE_SECONDS - 0.5
 _ABANDON_WHEN_LEFT = 0.5
 
 Item = TypeVar("Item")
@@ -48,7 +49,7 @@ class Batcher(Generic[Item, Result]):
         self._task: asyncio.Task[None] | None = None
 
     def require_room(self) -> None:
-        """Call before the work of parsing a request: refuses while the queue is a second long."""
+        """Call before the work of parsing a request: refuses while the queue is slow to move."""
         if self._waiting and self._seconds_left(self._waiting[0]) < _REFUSE_WHEN_LEFT:
             raise OverloadedError
 
@@ -86,6 +87,7 @@ class Batcher(Generic[Item, Result]):
                 for one in group:
                     one.settle(DatabaseUnavailableError("no answer in time") if late else error)
             waiting.extendleft(one for one in reversed(group) if not one.future.done())
-            # Lets the replies go out before the next group is scored.
-            await asyncio.sleep(0)
+            # Lets the replies go out before the next group is scored. With a backlog it also leaves
+            # time to accept connections, which would otherwise wait unseen by any deadline.
+            await asyncio.sleep(_BREATH_SECONDS if len(waiting) > _MAX_GROUP else 0)
         self._task = None

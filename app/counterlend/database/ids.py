@@ -1,13 +1,16 @@
 """Identifiers that sort by time (UUID version 7, RFC 9562), so an index grows at its end."""
 
-import os
+import random
 from datetime import datetime
+
+# Seeded by the system. Ids must be distinct, not secret: reading a record takes a key.
+_NOISE = random.Random()
 
 
 def new_ids(now: datetime, count: int) -> list[str]:
     # Twelve bits of the millisecond's fraction keep one caller's records in order.
     prefix = _prefix(now)
-    noise = os.urandom(8 * count).hex()
+    noise = _NOISE.randbytes(8 * count).hex()
     return [
         f"{prefix}-8{noise[at : at + 3]}-{noise[at + 4 : at + 16]}"
         for at in range(0, len(noise), 16)

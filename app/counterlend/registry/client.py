@@ -45,7 +45,7 @@ class Registry:
         return client
 
     def has_product(self, name: str) -> bool:
-        with _outages_named():
+        with outages_named():
             return bool(self._client.search_registered_models(f"name = '{name}'"))
 
     def register(
@@ -58,7 +58,7 @@ class Registry:
         documents: Mapping[str, str],
     ) -> int:
         """Log one run, and register its bundle as the product's next version."""
-        with _outages_named(), tempfile.TemporaryDirectory() as folder:
+        with outages_named(), tempfile.TemporaryDirectory() as folder:
             client, now = self._client, get_current_time_millis()
             run = client.create_run(self._experiment(name)).info
             client.log_batch(
@@ -72,17 +72,17 @@ class Registry:
                 Path(folder, file_name).write_text(text, encoding="utf-8")
             client.log_artifacts(run.run_id, folder)
             client.set_terminated(run.run_id)
-            with _unless("RESOURCE_ALREADY_EXISTS"):
+            with unless("RESOURCE_ALREADY_EXISTS"):
                 client.create_registered_model(name)
             source, tags = f"{run.artifact_uri}/{_FOLDER}", {HASH_TAG: sealed.sha256}
             return int(client.create_model_version(name, source, run.run_id, tags).version)
 
     def delete(self, name: str, version: int) -> None:
-        with _outages_named():
+        with outages_named():
             self._client.delete_model_version(name, str(version))
 
     def recorded_hash(self, name: str, version: int) -> str:
-        with _outages_named(), _unless("RESOURCE_DOES_NOT_EXIST"):
+        with outages_named(), unless("RESOURCE_DOES_NOT_EXIST"):
             tags = self._client.get_model_version(name, str(version)).tags
             if HASH_TAG not in tags:
                 raise ReleaseRefusedError("It is not a Counterlend bundle, so it is not loaded.")
@@ -91,7 +91,7 @@ class Registry:
 
     def download(self, name: str, version: int) -> Sealed:
         sha256 = self.recorded_hash(name, version)
-        with _outages_named(), tempfile.TemporaryDirectory() as folder:
+        with outages_named(), tempfile.TemporaryDirectory() as folder:
             source = self._client.get_model_version_download_uri(name, str(version))
             files = get_artifact_repository(source, self._uri, self._uri)
             if _FILE not in {Path(file.path).name for file in files.list_artifacts("")}:
@@ -99,7 +99,7 @@ class Registry:
             return Sealed(Path(files.download_artifacts(_FILE, folder)).read_bytes(), sha256)
 
     def aliases(self, name: str) -> dict[str, int]:
-        with _outages_named(), _unless("RESOURCE_DOES_NOT_EXIST"):
+        with outages_named(), unless("RESOURCE_DOES_NOT_EXIST"):
             found = self._client.get_registered_model(name).aliases
             return {alias: int(version) for alias, version in found.items()}
         return {}
@@ -109,19 +109,19 @@ class Registry:
 
     def set_alias(self, name: str, alias: str, version: int) -> bool:
         """False when the registry does not have that version."""
-        with _outages_named(), _unless("RESOURCE_DOES_NOT_EXIST"):
+        with outages_named(), unless("RESOURCE_DOES_NOT_EXIST"):
             self._client.set_registered_model_alias(name, alias, str(version))
             return True
         return False
 
     def tag(self, name: str, version: int, key: str, text: str) -> None:
-        with _outages_named(), _unless("RESOURCE_DOES_NOT_EXIST"):
+        with outages_named(), unless("RESOURCE_DOES_NOT_EXIST"):
             self._client.set_model_version_tag(name, str(version), key, text[:_MAX_TAG])
 
     def _experiment(self, name: str) -> str:
         # A server chooses where artifacts go. A store would choose the working directory.
         location = None if self._is_server else self._settings.in_home("artifacts").as_uri()
-        with _unless("RESOURCE_ALREADY_EXISTS"):
+        with unless("RESOURCE_ALREADY_EXISTS"):
             self._client.create_experiment(f"counterlend-{name}", location)
         experiment = self._client.get_experiment_by_name(f"counterlend-{name}")
         assert experiment is not None
@@ -129,7 +129,7 @@ class Registry:
 
 
 @contextlib.contextmanager
-def _unless(harmless_code: str) -> Iterator[None]:
+def unless(harmless_code: str) -> Iterator[None]:
     try:
         yield
     except MlflowException as error:
@@ -138,7 +138,7 @@ def _unless(harmless_code: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _outages_named() -> Iterator[None]:
+def outages_named() -> Iterator[None]:
     try:
         yield
     except (MlflowException, OSError, sa.exc.DBAPIError) as error:

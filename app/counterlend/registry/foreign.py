@@ -10,7 +10,7 @@ import yaml
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from counterlend.errors import InvalidInputError, NotFoundError
-from counterlend.registry.client import Registry, _outages_named, _unless
+from counterlend.registry.client import Registry, outages_named, unless
 
 _ADDRESS = re.compile(r"models:/(?P<name>[^/@]+)(/(?P<version>\d{1,9})|@(?P<alias>[\w-]+))")
 
@@ -25,8 +25,8 @@ class ForeignModels(Registry):
         name = parts["name"]
         if version := parts["version"] or self.aliased(name, parts["alias"]):
             with (
-                _outages_named(),
-                _unless("RESOURCE_DOES_NOT_EXIST"),
+                outages_named(),
+                unless("RESOURCE_DOES_NOT_EXIST"),
                 tempfile.TemporaryDirectory() as folder,
             ):
                 source = self._client.get_model_version_download_uri(name, str(version))

@@ -11,9 +11,8 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from counterlend.validation import invalid_input
 from counterlend_models.arrays import LARGEST, normalise_level
-from counterlend_models.features import PRINTABLE, Feature, FeatureSet
+from counterlend_models.features import MAX_TEXT, PRINTABLE, Feature, FeatureSet
 
-MAX_TEXT = 200
 NOT_BLANK = r"^[^\x00-\x1f\x7f]*[^\x00-\x1f\x7f\s][^\x00-\x1f\x7f]*$"
 
 _level = lru_cache(10_000)(normalise_level)

@@ -5,10 +5,9 @@ from typing import Any
 import polars as pl
 from numpy.typing import NDArray
 
-from counterlend.releases.schema import MAX_TEXT
 from counterlend.tapes.tape import Tape, level_array
 from counterlend_models.arrays import LARGEST
-from counterlend_models.features import PRINTABLE, Feature
+from counterlend_models.features import MAX_TEXT, PRINTABLE, Feature
 
 MISSING = "missing, but not optional"
 
