@@ -59,7 +59,8 @@ def main() -> None:
     ):
         target = routes["batches of 100"]
         assert isinstance(target.server, Server)
-        result = target.load(connections=16, seconds=4)
+        target.load(connections=32, seconds=2)
+        result = target.load(connections=32, seconds=5)
         capacity = result["requests"] / result["seconds"]
         print(f"It can decide {capacity * ROWS:,.0f} a second")
         asyncio.run(overload(target, target.server, 2 * capacity))
