@@ -34,19 +34,25 @@ from tests.support.commands import invoke
 CHANGED_ON = date(2025, 5, 1)
 
 
-def simulated_book(epsilon=0.3, rows=24_000):
-    """The cut-off moves from 10% to 16%. Loans default at 1.5 times their PD."""
+def simulated_book(epsilon=0.3, rows=24_000, *, cuts=(0.1, 0.16), later=None, insight=False):
+    """Loans default at 1.5 times their PD, times what `later` gives for the day.
+
+    `epsilon` may depend on the day too. Reviewers with `insight` approve only good loans.
+    """
     rng, product = np.random.default_rng(0), auto_loan()
     days, pd = np.sort(rng.integers(-120, 120, rows)), rng.uniform(0.01, 0.3, rows)
     products = [
-        changed(product, policy={"approve_below": cut, "decline_from": 0.22}) for cut in (0.1, 0.16)
+        changed(product, policy={"approve_below": cut, "decline_from": 0.22}) for cut in cuts
     ]
-    verdict = (pd >= np.where(days < 0, 0.1, 0.16)) * 1 + (pd >= 0.22)
+    verdict = (pd >= np.where(days < 0, *cuts)) * 1 + (pd >= 0.22)
+    epsilon = epsilon(days) if callable(epsilon) else epsilon
     drawn = rng.random(rows) < epsilon
     reviewer = np.where((verdict == 1) & ~drawn, rng.integers(0, 8, rows), -1)
     approved = (verdict == 0) | drawn | (rng.random(rows) < reviewer / 12)
     funded, cosigner = approved & (rng.random(rows) < 0.85), (rng.random(rows) < 0.5) * 1.0
-    bad, loans = rng.random(rows) < pd * (2 - cosigner), np.flatnonzero(approved)
+    bad = rng.random(rows) < pd * (2 - cosigner) * (later(days) if later else 1)
+    approved &= ~(insight & bad & (reviewer >= 0))
+    loans = np.flatnonzero(approved)
     everyone, unknown = np.ones(rows, dtype=bool), np.full(rows, np.nan)
     decided_on = np.datetime64(CHANGED_ON) + days
     endings = LoanEvents(
@@ -183,3 +189,22 @@ def test_the_holdout_and_the_effects_register_themselves_and_are_checked_on_sche
     assert run_due(EVERY)
     assert statuses()["effect:loan_amount"] == "failed"
     assert [row.error for row in bank.rows(jobs)] == [None]
+
+
+@pytest.mark.parametrize("cuts", [(0.22, 0.16), (0.16, 0.22)])
+def test_a_downturn_beside_the_change_is_not_put_down_to_it(cuts):
+    book = simulated_book(0.0, 60_000, cuts=cuts, later=lambda days: 1 + 0.5 * (days >= 0))
+    book = replace(book, log=_without_reviews(book.log))
+    found = ask(book, "did")
+    # Take-up times the later default rate of those moved. On tightening, the controls' lower PDs
+    # rise by less, which leaves a gap of 0.04 that no choice of slices can close.
+    truth, gap = 0.85 * 2.25 * 0.19, 0.04
+    expected = truth if cuts[1] > cuts[0] else gap - truth
+    assert found.estimate == pytest.approx(expected, abs=0.025)
+
+
+def _without_reviews(log):
+    status = np.where(log.manual, 0, log.labels.status)
+    return replace(
+        log, approved=log.approved & ~log.manual, labels=replace(log.labels, status=status)
+    )

@@ -187,7 +187,7 @@ class Change:
         return after
 
     def effect_on(self, outcome: FloatArray, method: Any = None) -> Evaluation:
-        """Slices of PD are the units. The nearest whose decision stayed are the controls."""
+        """Slices of PD are the units. The nearest that kept the old decision are the controls."""
         book, after = self.book, self.after
         for side, when in (after, "after"), (~after, "before"):
             if not (self.moved & side).any():
@@ -222,8 +222,8 @@ class Change:
         )
         variation = (
             f"Compares the change around {book.eras[self.era].began_on} among applicants between "
-            "the two cut-offs with the change among those at nearby PDs, whose decision stayed "
-            f"the same. Units are slices of PD, and periods are {_PERIOD_DAYS} days."
+            "the two cut-offs with the change among those at nearby PDs, who kept the old "
+            f"decision. Units are slices of PD, and periods are {_PERIOD_DAYS} days."
         )
         return replace(result, variation=variation)
 
@@ -233,7 +233,11 @@ class Change:
         # Where the other cut-off moved as well, decisions changed too.
         others = self.rows & ~self.moved & ~((pd >= first) & (pd < last))
         middle, size, unit = pd[self.moved].mean(), int(self.moved.sum()), np.full(len(pd), -1)
-        for number, part in enumerate((self.moved, others & (pd < middle), others & (pd > middle))):
+        # A downturn raises defaults only where there are loans, so only applicants who are still
+        # treated as the moved ones were can show what would have become of them.
+        loosened = eras[1].policy.approve_below > eras[0].policy.approve_below
+        others &= pd > middle if loosened else pd < middle
+        for number, part in enumerate((self.moved, others)):
             rows = np.flatnonzero(part)
             if len(nearest := rows[np.argsort(np.abs(pd[rows] - middle), kind="stable")[:size]]):
                 edges = np.quantile(pd[nearest], np.arange(1, _SLICES) / _SLICES)
