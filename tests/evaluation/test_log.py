@@ -208,3 +208,10 @@ def _without_reviews(log):
     return replace(
         log, approved=log.approved & ~log.manual, labels=replace(log.labels, status=status)
     )
+
+
+def test_loans_that_reviewers_picked_do_not_stand_for_the_rest():
+    book = simulated_book(rows=60_000, insight=True)
+    found = ask(replace(book, erased=np.arange(60_000) < 7), "dml", folds=2, trees=5)
+    assert found.estimate == pytest.approx(1.5 * book.log.pd.mean(), abs=3 * found.std_error)
+    assert found.notes[0].startswith("Left out 7 ")

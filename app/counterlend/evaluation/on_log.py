@@ -91,10 +91,13 @@ def by_reviewer(book: Book, rows: BoolArray, question: Question) -> Evaluation:
 
 
 def of_lending(book: Book, rows: BoolArray, question: Question) -> Evaluation:
-    """The default rate were all of these applicants lent to, if the features explain who was."""
+    """The default rate were all of these applicants lent to, if the features explain who was.
+
+    A reviewer knows more than the features do, so a loan that one approved stands for nobody.
+    """
     controls = question.controls or ["pd", *book.product.feature_set.modelled]
     averaged = question.model_copy(update={"method": question.method or "aipw"})
-    return _adjusted(book, rows, averaged, controls, book.loan, LENDING)
+    return _adjusted(book, rows, averaged, controls, book.loan * book.log.sampled, LENDING)
 
 
 def _reach(book: Book) -> BoolArray:
@@ -132,16 +135,18 @@ def _adjusted(
     treatment: FloatArray,
     names: Names,
 ) -> Evaluation:
-    rows = rows & ~book.erased
-    return ask_dml(
+    erased, rows = np.count_nonzero(rows & book.erased), rows & ~book.erased
+    result = ask_dml(
         question,
-        outcome=book.bad[rows],
+        outcome=(book.bad * book.log.sampled)[rows],
         treatment=treatment[rows],
         controls=book.columns(controls, rows),
         by=book.columns(question.by, rows),
         clusters=book.log.applicant[rows],
         names=names,
     )
+    left_out = [f"Left out {erased:,} applications whose features were erased."] if erased else []
+    return replace(result, notes=[*left_out, *result.notes])
 
 
 def _of_a_rollout(book: Book, question: Question) -> Evaluation:
