@@ -160,3 +160,15 @@ def test_a_confounder_as_strong_as_the_robustness_value_explains_the_effect_away
     )
     # There is no effect, and `hidden` is a fifth of what x leaves of each. The error is 0.007.
     assert found.diagnostics["robustness_value"] == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_branch_number_holds_the_branch_fixed():
+    draws, officer = rng().random((2, 8_000)), np.arange(8_000) % 40
+    risk = rng().permutation(10)[branch := officer // 4] / 10
+    found = estimate_iv(
+        outcome=(draws[0] < 0.05 + 0.3 * risk) * 1.0,
+        treatment=(draws[1] < 0.2 + 0.4 * risk + 0.08 * (officer % 4)) * 1.0,
+        officer=officer,
+        controls={"branch": branch * 1.0},
+    )
+    assert abs(found.estimate) < 3 * found.std_error

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from counterlend_models.arrays import Columns, FloatArray, IntArray, take_rows
 from counterlend_models.errors import NotIdentifiedError
@@ -103,7 +105,15 @@ def estimate_iv(
     require_variation(outcome, names.outcome)
     require_variation(treatment, names.treatment)
     controls, balance, placebos = (take_rows(c or {}, kept) for c in (controls, balance, placebos))
-    clear = Partialling.of(controls, np.ones(rows))
+    coded = [name for name, column in controls.items() if _may_be_codes(column)]
+    if officer is None and coded:
+        notes.append(
+            f"Held fixed along a straight line: {', '.join(coded)}. If one is a code, such as a "
+            "branch number, write it as text."
+        )
+    # Cases are dealt within a branch or a month, and a line through its number holds none fixed.
+    levels = {name: controls[name].astype(object) for name in coded if officer is not None}
+    clear = Partialling.of({**controls, **levels}, np.ones(rows))
     if rows < clear.rank + _MIN_ROWS:
         raise NotIdentifiedError(f"{rows:,} usable rows are too few for these controls.")
     notes += [f"The other controls determine {name}, so it adds nothing." for name in clear.dropped]
@@ -173,6 +183,12 @@ def estimate_iv(
         ],
         notes=notes,
     )
+
+
+def _may_be_codes(column: NDArray[Any]) -> bool:
+    if column.dtype == object or (column % 1).any():
+        return False
+    return 2 < len(np.unique(column)) <= len(column) // MIN_CASES
 
 
 def leniency(treatment: FloatArray, officer: IntArray) -> FloatArray:
