@@ -172,3 +172,15 @@ def test_a_branch_number_holds_the_branch_fixed():
         controls={"branch": branch * 1.0},
     )
     assert abs(found.estimate) < 3 * found.std_error
+
+
+def test_a_borrower_s_other_loans_do_not_pass_for_leniency():
+    data = worlds.officers(rng(), 2_000)[0]
+    once = estimate_iv(**data)
+    repeated = {name: column.repeat(4) for name, column in data.items()}
+    found = estimate_iv(**repeated, clusters=np.arange(2_000).repeat(4))
+    # Only the corrections for degrees of freedom differ.
+    assert (found.estimate, found.std_error, found.diagnostics["first_stage_f"]) == pytest.approx(
+        (once.estimate, once.std_error, once.diagnostics["first_stage_f"]), rel=2e-3
+    )
+    assert estimate_iv(**data, clusters=data["officer"]).estimate == pytest.approx(once.estimate)

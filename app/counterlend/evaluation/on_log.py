@@ -86,6 +86,7 @@ def by_reviewer(book: Book, rows: BoolArray, question: Question) -> Evaluation:
         # Staff and applicants both change over time, so chance is only assumed within a month.
         controls=book.columns(["vintage", *question.controls], rows),
         balance=book.columns(question.balance or ["pd", *book.product.feature_set.modelled], rows),
+        clusters=book.log.applicant[rows],
         names=replace(LENDING, source="the reviewer"),
     )
 

@@ -46,6 +46,7 @@ class _Instrument:
     z: FloatArray
     treatment: FloatArray
     officer: IntArray | None
+    files: IntArray | None  # the cases that are left out of a leniency together
     clusters: IntArray | None
     freedom: float
     correction: float  # for the degrees of freedom that the controls used
@@ -53,11 +54,12 @@ class _Instrument:
     def covariance(self, first: FloatArray, second: FloatArray) -> float:
         """Of `z @ first` and `z @ second`, where each has no true relation to z."""
         total = summed(self.z * first, self.clusters) @ summed(self.z * second, self.clusters)
-        if self.officer is not None:
+        if self.officer is not None and self.files is not None:
             # Each case is in the leniency of its officer's others (Chao and others 2012).
-            others = np.bincount(self.officer)[self.officer] - 1
-            a, b = self.treatment * first / others, self.treatment * second / others
-            total += np.bincount(self.officer, a) @ np.bincount(self.officer, b) - a @ b
+            others = _of_others(np.ones(len(self.z)), self.officer, self.files)
+            own = np.bincount(self.files, self.treatment)[self.files] / others
+            for sign, groups in (1, self.officer), (-1, self.files):
+                total += sign * np.bincount(groups, own * first) @ np.bincount(groups, own * second)
         return self.correction * float(total)
 
     def t_statistic(self, column: FloatArray) -> float:
@@ -118,15 +120,16 @@ def estimate_iv(
         raise NotIdentifiedError(f"{rows:,} usable rows are too few for these controls.")
     notes += [f"The other controls determine {name}, so it adds nothing." for name in clear.dropped]
     y, t = clear.residual(outcome), clear.residual(treatment)
-    raw = given[kept] if officer is None else leniency(t, officer)
+    codes, freedom = number_clusters(None if clusters is None else clusters[kept])
+    files = None if officer is None else _files(officer, codes)
+    raw = given[kept] if officer is None else leniency(t, officer, files)
     z = clear.residual(raw)
     for name, column, left in (names.treatment, treatment, t), (source, raw, z):
         if clear.explains(column, left):
             raise NotIdentifiedError(f"Nothing is left of {name} once the controls are held fixed.")
-    codes, freedom = number_clusters(None if clusters is None else clusters[kept])
     spare = rows - clear.rank - 1
     correction = rows / spare * (1 if codes is None else (codes.max() + 1) / codes.max())
-    fit = _Instrument(z, t, officer, codes, min(freedom, spare), correction)
+    fit = _Instrument(z, t, officer, files, codes, min(freedom, spare), correction)
 
     first = fit.t_statistic(t)
     # A leniency that predicts the opposite of itself is an artefact of leaving one out.
@@ -191,11 +194,27 @@ def _may_be_codes(column: NDArray[Any]) -> bool:
     return 2 < len(np.unique(column)) <= len(column) // MIN_CASES
 
 
-def leniency(treatment: FloatArray, officer: IntArray) -> FloatArray:
-    """The mean over each case's officer's other cases."""
-    total, count = np.bincount(officer, treatment), np.bincount(officer)
-    others: FloatArray = (total[officer] - treatment) / (count[officer] - 1)
-    return others
+def leniency(treatment: FloatArray, officer: IntArray, files: IntArray | None = None) -> FloatArray:
+    """The mean over each case's officer's cases, but for those in its own file."""
+    files = np.arange(len(officer)) if files is None else files
+    return _of_others(treatment, officer, files) / _of_others(np.ones(len(files)), officer, files)
+
+
+def _of_others(values: FloatArray, officer: IntArray, files: IntArray) -> FloatArray:
+    return np.asarray(np.bincount(officer, values)[officer] - np.bincount(files, values)[files])
+
+
+def _files(officer: IntArray, clusters: IntArray | None) -> IntArray:
+    """An officer's cases in one cluster share their luck, which must not pass for leniency.
+
+    A cluster that holds most of an officer's cases, such as their branch, cannot be left out.
+    """
+    alone = np.arange(len(officer))
+    if clusters is None:
+        return alone
+    pairs = np.unique(clusters * (officer.max() + 1) + officer, return_inverse=True)[1]
+    is_most = 2 * np.bincount(pairs)[pairs] > np.bincount(officer)[officer]
+    return np.where(is_most, len(officer) + alone, pairs)
 
 
 def _anderson_rubin(fit: _Instrument, y: FloatArray, *, classical: bool) -> Interval | None:
