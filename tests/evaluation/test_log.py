@@ -215,3 +215,18 @@ def test_loans_that_reviewers_picked_do_not_stand_for_the_rest():
     found = ask(replace(book, erased=np.arange(60_000) < 7), "dml", folds=2, trees=5)
     assert found.estimate == pytest.approx(1.5 * book.log.pd.mean(), abs=3 * found.std_error)
     assert found.notes[0].startswith("Left out 7 ")
+
+
+def test_a_holdout_that_grew_in_a_downturn_makes_no_jump():
+    book = simulated_book(
+        lambda days: np.where(days < 60, 0.1, 0.9), 90_000, later=lambda days: 1 + (days >= 60)
+    )
+    found = ask(book, "rdd")
+    # Unweighted, the jump is 0.11.
+    assert abs(found.estimate) < 2 * found.std_error < 0.1
+
+
+def test_a_cutoff_that_is_only_in_shadow_is_not_the_discontinuity():
+    book = simulated_book()
+    shadow = changed(book.product, policy={"approve_below": 0.05, "mode": "shadow"})
+    assert ask(replace(book, product=shadow), "rdd").variation == ask(book, "rdd").variation

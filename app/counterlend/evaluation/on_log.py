@@ -43,8 +43,10 @@ def estimate_on_log(book: Book, question: Question) -> Evaluation:
 
 def at_the_cutoff(book: Book, bandwidth: float | None = None) -> Evaluation:
     """Whether the holdout's loans just beyond the live cut-off default more than those inside."""
-    log, cutoff = book.log, book.product.policy.approve_below
+    log = book.log
     log.require_maturity()
+    # A release in shadow may name a cut-off that no decision has met.
+    cutoff = book.eras[-1].policy.approve_below
     rows = (book.era == len(book.eras) - 1) & ~log.ruled
     # The holdout's caps and its one ticket each must narrow both sides alike.
     drawable = log.probability > 0
@@ -53,7 +55,10 @@ def at_the_cutoff(book: Book, bandwidth: float | None = None) -> Evaluation:
         if (rows & drawable & log.policy_approved).any()
         else drawable | log.policy_approved
     )
-    observed = log.sampled & log.labels.known & alike
+    # So must the months in which it ran, or a change in the economy would pass for a jump.
+    month = log.decided_on.astype("M8[M]")
+    ran = np.isin(month, month[rows & drawable & ~log.policy_approved])
+    observed = log.sampled & log.labels.known & alike & ran
     if (beyond := np.count_nonzero(rows & observed & log.overridden)) < MIN_ROWS:
         raise NotIdentifiedError(
             f"No outcomes on one side: the holdout has {beyond} matured loans beyond the live "
@@ -65,13 +70,14 @@ def at_the_cutoff(book: Book, bandwidth: float | None = None) -> Evaluation:
         running=log.pd[rows],
         cutoff=cutoff,
         bandwidth=bandwidth,
+        weights=1 / np.where(observed, log.approval_probability, 1)[rows],
         names=Names("default", source="PD"),
     )
     meaning = (
         "Loans below the cut-off are the policy's and those above it the holdout's. With no "
         "jump, the level at the cut-off is what a slightly looser policy would get."
     )
-    return replace(result, notes=[*result.notes[1:], meaning])
+    return replace(result, notes=[result.notes[-1], meaning])
 
 
 def by_reviewer(book: Book, rows: BoolArray, question: Question) -> Evaluation:

@@ -27,14 +27,22 @@ class Side:
     noise: FloatArray  # the sum of their variances
 
     @classmethod
-    def of(cls, distance: FloatArray, outcome: FloatArray) -> Self:
-        """`distance` is sorted. A row's variance comes from its nearest neighbours."""
+    def of(
+        cls, distance: FloatArray, outcome: FloatArray, weight: FloatArray | None = None
+    ) -> Self:
+        """`distance` is sorted. A row's variance comes from its nearest neighbours.
+
+        A row counts `weight` times.
+        """
         starts = np.flatnonzero(np.diff(distance, prepend=-1.0))
         count = np.diff(starts, append=len(distance))
         at, total = distance[starts], np.add.reduceat(outcome, starts)
         size, pooled = _neighbourhoods(at, count * 1.0, total)
         size, pooled = np.repeat(size, count), np.repeat(pooled, count)
         squares = (size * outcome - pooled) ** 2 / (size * (size - 1))
+        if weight is not None:
+            terms = weight, weight * outcome, weight**2 * squares
+            return cls(at, *(np.add.reduceat(term, starts) for term in terms))
         return cls(at, count * 1.0, total, np.add.reduceat(squares, starts))
 
     def within(self, bandwidth: float) -> int:

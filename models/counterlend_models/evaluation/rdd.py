@@ -45,6 +45,7 @@ def estimate_rdd(
     treatment: FloatArray | None = None,
     bandwidth: float | None = None,
     ties: Literal["above", "below"] = "above",
+    weights: FloatArray | None = None,
     names: Names = UNNAMED,
 ) -> Evaluation:
     """The jump in the outcome at the cut-off; with `treatment`, divided by the jump in that.
@@ -52,6 +53,7 @@ def estimate_rdd(
     Local linear, with a triangular kernel and the robust bias-corrected interval of Calonico,
     Cattaneo and Titiunik (2014). Assumes that nothing else changes at the cut-off. A row with no
     outcome (NaN) still counts in the density test. `ties` is the side of a row at the cut-off.
+    Where outcomes are sampled unevenly, `weights` are the inverse of each row's chance.
     """
     notes: list[str] = []
     score = names.source or "the running variable"
@@ -65,8 +67,12 @@ def estimate_rdd(
     for word, each, distance in zip(_WORDS, rows, distances, strict=True):
         _require_outcomes(outcome[each], distance, word, names.outcome, bandwidth is None)
 
-    def sides_of(values: FloatArray) -> tuple[Side, Side]:
-        return Side.of(distances[0], values[rows[0]]), Side.of(distances[1], values[rows[1]])
+    def sides_of(values: FloatArray, weights: FloatArray | None = weights) -> tuple[Side, Side]:
+        below, above = (
+            Side.of(distance, values[each], None if weights is None else weights[each])
+            for distance, each in zip(distances, rows, strict=True)
+        )
+        return below, above
 
     sides, spread = sides_of(outcome), _spread(running[usable])
     h, b = (bandwidth, bandwidth) if bandwidth else choose_bandwidths(sides, spread)
@@ -95,10 +101,11 @@ def estimate_rdd(
 
     bunching, density = density_test(*(np.abs(running[each] - cutoff) for each in everyone))
     in_points = is_binary(outcome[usable])
-    checks += [bunching, _ties(sides, h), *([_events(sides, h)] if in_points else [])]
+    counted = sides if weights is None else sides_of(outcome, None)
+    checks += [bunching, _ties(sides, h), *([_events(counted, h)] if in_points else [])]
     if treatment is None:
         checks.append(_sensitivity(sides, h, b))
-    near = [int(side.count[: side.within(h)].sum()) for side in sides]
+    near = [int(side.count[: side.within(h)].sum()) for side in counted]
     levels = [side.value(side.weights(1, h, 0)) for side in sides]
     diagnostics |= {
         "bandwidth": h,
