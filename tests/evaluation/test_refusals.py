@@ -136,3 +136,18 @@ def test_approval_by_a_score_has_no_overlap(rng, method, weights):
             method=method,
             learning=Learning(folds=2),
         )
+
+
+def test_a_lead_that_one_late_adopter_supplies_raises_no_alarm(rng):
+    data = worlds.rollout(rng, [4] * 12 + [14] + [99] * 20, periods=18)[0]
+    # Its one bad month would be many of the errors that the controls alone give.
+    data["outcome"][(data["unit"] == 12) & (data["time"] == 0)] = 1
+    found = estimate_did(**data)
+    assert live_check(found).status == "passed"
+    assert found.diagnostics["event_study"][0]["std_error"] is None
+
+
+def test_adopters_that_cannot_be_compared_are_counted(rng):
+    data = worlds.rollout(rng, [3, 6, 99] * 6)[0]
+    data["outcome"][(data["unit"] < 2) & (data["time"] == np.where(data["unit"], 5, 2))] = np.nan
+    assert "leaves out 2 of the 12 adopters" in estimate_did(**data).notes[-1]

@@ -166,6 +166,13 @@ def _clustered(panel: Panel, method: Method, names: Names, notes: list[str]) -> 
             for name in ("pre_trend", "placebo")
         ]
         return _Answer(fit, "the other units", checks, {}, [_means(panel, names)])
+    if method == "staggered" and study.unmatched:
+        if treated - study.unmatched < 2:
+            raise NotIdentifiedError("Too few clusters: only one adopter can be compared.")
+        notes.append(
+            f"The estimate leaves out {study.unmatched:,} of the {treated:,} adopters: each lacks "
+            "a row in the period before it adopted, or untreated units to compare with after."
+        )
     if panel.controls:
         notes.append("The event study and the trend checks leave the controls out.")
     diagnostics = {
@@ -173,11 +180,12 @@ def _clustered(panel: Panel, method: Method, names: Names, notes: list[str]) -> 
         "dynamic": study.dynamic,
         "cohort_effects": study.cells,
         "event_study": [
-            {"periods_since": offset, "effect": effect, "std_error": math.sqrt(variance)}
-            for offset, effect, variance in zip(
+            {"periods_since": offset, "effect": effect, "std_error": error if known else None}
+            for offset, effect, error, known in zip(
                 study.offsets.tolist(),
                 study.effects.tolist(),
-                study.covariance.diagonal(),
+                np.sqrt(study.covariance.diagonal()).tolist(),
+                study.measured,
                 strict=True,
             )
         ],

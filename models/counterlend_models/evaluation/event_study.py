@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.special import fdtrc
 
-from counterlend_models.arrays import FloatArray, IntArray
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.inference import critical_value, effective_count, two_sided
 from counterlend_models.evaluation.panel import Fit, Panel
@@ -73,6 +73,9 @@ class EventStudy:
     offsets: IntArray  # periods since adoption; −1 is the base, and is left out
     effects: FloatArray
     covariance: FloatArray
+    # Whether enough adopters are seen at each offset. One alone shows none of its own noise.
+    measured: BoolArray
+    unmatched: int  # adopters with no period to compare
     comparison: str
 
     @classmethod
@@ -137,13 +140,17 @@ class EventStudy:
             found + earliest,
             effects[found],
             covariance,
+            np.count_nonzero(events.shares, axis=1)[found] >= MIN_ARM,
+            int(starts[periods] - np.count_nonzero(group.shares)),
             "never treated" if never else "not yet treated",
         )
 
     def checks(self, estimate: float) -> list[Check]:
-        leads = np.flatnonzero((self.offsets < 0) & (self.covariance.diagonal() > 0))
+        leads = np.flatnonzero(
+            (self.offsets < 0) & self.measured & (self.covariance.diagonal() > 0)
+        )
         if not len(leads):
-            reading = "It takes two periods before the treatment to compare trends."
+            reading = f"Comparing trends takes two earlier periods in {MIN_ARM} adopters."
             return [Check(name, "untested", reading) for name in ("pre_trend", "placebo")]
         freedom = self.by_group.freedom
         # A joint test needs several clusters for each lead.
@@ -174,8 +181,12 @@ class EventStudy:
             Series(
                 name, self.offsets[part].tolist(), self.effects[part].tolist(), spans[part].tolist()
             )
-            for name, part in {"Before": self.offsets < 0, "After": self.offsets >= 0}.items()
+            for name, when in {"Before": self.offsets < 0, "After": self.offsets >= 0}.items()
+            for part in [when & self.measured]
         ]
+        if (thin := ~self.measured).any():
+            points = self.offsets[thin].tolist(), self.effects[thin].tolist()
+            series.append(Series(f"Under {MIN_ARM} adopters", *points))
         series.append(Series("Base period", [-1.0], [0.0]))
         return Plot("Event study", "Periods since adoption", f"Effect on {outcome}", series, -0.5)
 
