@@ -151,3 +151,16 @@ def test_adopters_that_cannot_be_compared_are_counted(rng):
     data = worlds.rollout(rng, [3, 6, 99] * 6)[0]
     data["outcome"][(data["unit"] < 2) & (data["time"] == np.where(data["unit"], 5, 2))] = np.nan
     assert "leaves out 2 of the 12 adopters" in estimate_did(**data).notes[-1]
+
+
+def test_a_segment_that_is_one_cluster_has_no_error_to_show(rng):
+    branch = rng.integers(0, 12, 2_000)
+    found = estimate_dml(
+        **worlds.confounded(rng)[0],
+        clusters=branch,
+        by={"branch": branch * 1.0},
+        effect_learner=None,
+        learning=Learning(2, 5),
+    )
+    assert found.diagnostics["segments"] == []
+    assert found.notes[-1] == "Too few rows or clusters to break the effect down by branch."

@@ -183,8 +183,13 @@ def conclude(
         f"{strength:.1%} of what the controls leave of both {names.treatment} and "
         f"{names.outcome}; for the interval to reach zero, {doubt:.1%}."
     )
-    found = (break_down(name, *coded, scores[method]) for name, coded in segments.items())
-    breakdowns = [each for each in found if each]
+    found = {name: break_down(name, *coded, scores[method]) for name, coded in segments.items()}
+    breakdowns = [each for each in found.values() if each]
+    notes += [
+        f"Too few rows or clusters to break the effect down by {name}."
+        for name, each in found.items()
+        if not each
+    ]
     notes += [_difference(each, len(breakdowns), in_points) for each in breakdowns]
     diagnostics: dict[str, Any] = {
         **{name: {"estimate": each[0], "std_error": each[1]} for name, each in effects.items()},

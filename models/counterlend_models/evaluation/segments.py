@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from counterlend_models.arrays import FloatArray, IntArray, Matrix
 from counterlend_models.causal.support import figure
-from counterlend_models.evaluation.inference import interval_around
+from counterlend_models.evaluation.inference import MIN_CLUSTERS, interval_around
 from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.evaluation.results import Interval, Plot, Series
 
@@ -62,14 +62,16 @@ class Breakdown:
 
 
 def break_down(by: str, codes: IntArray, labels: list[str], scores: Scores) -> Breakdown | None:
-    """Segments that are small, or in which the treatment barely varies, are left out."""
+    """Segments with few rows or clusters, or whose treatment barely varies, are left out."""
     counts, segments = np.bincount(codes + 1, minlength=len(labels) + 1)[1:], []
     for code in np.sort(np.argsort(-counts, kind="stable")[:MAX_LEVELS]):
         rows = np.flatnonzero(codes == code)
-        if len(rows) >= MIN_ROWS and scores.bottom[rows].mean() > 0.05 * scores.bottom.mean():
+        clusters = len(rows if scores.clusters is None else np.unique(scores.clusters[rows]))
+        is_large = len(rows) >= MIN_ROWS and clusters >= MIN_CLUSTERS
+        if is_large and scores.bottom[rows].mean() > 0.05 * scores.bottom.mean():
             estimate, error = scores.effect(rows)
             if error > 0:
-                span = interval_around(estimate, error)
+                span = interval_around(estimate, error, clusters - 1)
                 segments.append(Segment(labels[code], len(rows), estimate, error, span))
     if len(segments) < 2:
         return None
