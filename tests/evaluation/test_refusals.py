@@ -164,3 +164,18 @@ def test_a_segment_that_is_one_cluster_has_no_error_to_show(rng):
     )
     assert found.diagnostics["segments"] == []
     assert found.notes[-1] == "Too few rows or clusters to break the effect down by branch."
+
+
+def test_outcomes_that_only_a_few_overrides_supply_are_flagged(rng):
+    data = worlds.threshold(rng)[0]
+    data["outcome"][rng.random(5_000) < 0.1] = np.nan
+    assert estimate_rdd(**data).check("missing_outcomes").status == "passed"
+    data["outcome"][(data["running"] < 660) & (rng.random(5_000) < 0.8)] = np.nan
+    assert estimate_rdd(**data).check("missing_outcomes").status == "failed"
+
+
+def test_outcomes_left_blank_for_the_declined_are_refused(rng):
+    data = worlds.officers(rng)[0]
+    data["outcome"][(data["treatment"] == 0) & (rng.random(4_000) < 0.7)] = np.nan
+    with refused("not a fair sample"):
+        estimate_iv(**data)

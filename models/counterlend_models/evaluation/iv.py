@@ -95,6 +95,7 @@ def estimate_iv(
     assert given is not None
     needed = {names.outcome: outcome, names.treatment: treatment, source: given}
     kept = complete(needed | {k: as_presence(v) for k, v in (controls or {}).items()}, notes)
+    _require_both_arms(outcome, treatment, names)
     if officer is not None:
         cases = np.bincount(officer[kept], minlength=officer.max(initial=0) + 1)
         if thin := np.count_nonzero(few := kept & (cases[officer] < MIN_CASES)):
@@ -186,6 +187,18 @@ def estimate_iv(
         ],
         notes=notes,
     )
+
+
+def _require_both_arms(outcome: FloatArray, treatment: FloatArray, names: Names) -> None:
+    arms = [np.isfinite(outcome[treatment == arm]) for arm in (0, 1)]
+    if is_binary(treatment[np.isfinite(treatment)]) and all(map(len, arms)):
+        fewer, more = sorted(arm.mean() for arm in arms)
+        if fewer < more / 2:
+            raise NotIdentifiedError(
+                f"{names.outcome} is known for {arms[1].mean():.0%} of rows with "
+                f"{names.treatment} and {arms[0].mean():.0%} of the others, so the rows left are "
+                "not a fair sample. An applicant with no loan cannot default: write 0 for them."
+            )
 
 
 def _may_be_codes(column: NDArray[Any]) -> bool:

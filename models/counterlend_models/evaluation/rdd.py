@@ -103,6 +103,11 @@ def estimate_rdd(
     in_points = is_binary(outcome[usable])
     counted = sides if weights is None else sides_of(outcome, None)
     checks += [bunching, _ties(sides, h), *([_events(counted, h)] if in_points else [])]
+    if weights is None and sum(map(len, rows)) < len(order):
+        lacking = [Side.of(np.abs(running[e] - cutoff), 1.0 - usable[e]) for e in everyone]
+        checks.append(_attrition(_jump((lacking[0], lacking[1]), h, b)))
+    if tied := np.count_nonzero(usable & (running == cutoff)):
+        notes.append(f"The {tied:,} cases exactly at the cut-off count as {ties} it.")
     if treatment is None:
         checks.append(_sensitivity(sides, h, b))
     near = [int(side.count[: side.within(h)].sum()) for side in counted]
@@ -217,6 +222,18 @@ def _events(sides: tuple[Side, Side], h: float) -> Check:
     if fewest >= _MIN_EVENTS:
         return Check("events", "passed", f"{reading}.", fewest)
     return Check("events", "failed", f"{reading}, too few to trust the interval.", fewest)
+
+
+def _attrition(lacking: _Jump) -> Check:
+    statistic = lacking.corrected / max(lacking.robust_error, 1e-9)
+    return Check.of_test(
+        "missing_outcomes",
+        statistic,
+        two_sided(statistic),
+        passed="Rows are left out about as often on both sides",
+        failed=f"The share of rows left out jumps by {100 * lacking.estimate:+.0f} points at the "
+        "cut-off, so the sides are alike only if chance alone chose the rows that remain",
+    )
 
 
 def _sensitivity(sides: tuple[Side, Side], h: float, b: float) -> Check:
