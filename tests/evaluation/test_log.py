@@ -128,6 +128,9 @@ def test_a_model_that_changed_with_the_cutoff_leaves_no_comparison_over_time():
     book = simulated_book()
     with pytest.raises(NotIdentifiedError, match="model changed"):
         ask(replace(book, model_version=book.era), "did")
+    retrained = book.log.decided_on >= np.datetime64(CHANGED_ON) + 60
+    found = ask(replace(book, model_version=retrained * 1), "did")
+    assert (found.diagnostics["periods"], "another model" in found.notes[0]) == (6, True)
 
 
 def test_a_stored_history_is_read_with_its_eras_and_reviewers(bank):

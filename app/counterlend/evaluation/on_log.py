@@ -214,16 +214,14 @@ class Change:
         period = np.where(after, days // _PERIOD_DAYS, np.minimum(days // _PERIOD_DAYS, -1))
         unit = self._slices()
         rows = (unit >= 0) & (period >= -_PERIODS_EACH_WAY) & (period < _PERIODS_EACH_WAY)
-        if (
-            len(np.unique(book.model_version[rows])) > 1
-            and not np.intersect1d(
-                book.model_version[rows & after], book.model_version[rows & ~after]
-            ).size
-        ):
+        shared = np.intersect1d(book.model_version[rows & after], book.model_version[rows & ~after])
+        if not shared.size:
             raise NotIdentifiedError(
                 "The model changed with the cut-off, so one PD does not mean the same applicants "
                 "before and after."
             )
+        rescored = rows & ~np.isin(book.model_version, shared)
+        rows &= ~rescored
         result = estimate_did(
             outcome=outcome[rows],
             treatment=(self.moved & after)[rows].astype(float),
@@ -237,7 +235,9 @@ class Change:
             "the two cut-offs with the change among those at nearby PDs, who kept the old "
             f"decision. Units are slices of PD, and periods are {_PERIOD_DAYS} days."
         )
-        return replace(result, variation=variation)
+        left_out = f"Left out {rescored.sum():,} applications that another model scored."
+        notes = [left_out, *result.notes] if rescored.any() else result.notes
+        return replace(result, variation=variation, notes=notes)
 
     def _slices(self) -> IntArray:
         pd, eras = self.book.log.pd, self.book.eras[self.era - 1 : self.era + 1]
