@@ -18,7 +18,7 @@ from counterlend.database.outcome_tables import reviews
 from counterlend.errors import InvalidInputError
 from counterlend.outcomes.frames import read_frame
 from counterlend.outcomes.inputs import as_columns, decode_features
-from counterlend.outcomes.log import _KEY, load_log
+from counterlend.outcomes.log import APPLICATION_KEY, load_log
 from counterlend.outcomes.period import READ_SECONDS, Period
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray
 from counterlend_models.documents import did_you_mean
@@ -148,5 +148,5 @@ def _first_reviewers(connection: sa.Connection, period: Period) -> pl.DataFrame:
         .where(review.product == period.product.name, review.recorded_at < period.end)
         .where(review.kind == "referral")
     )
-    in_order = read_frame(connection, query, [_KEY]).sort("sequence").drop("sequence")
+    in_order = read_frame(connection, query, [APPLICATION_KEY]).sort("sequence").drop("sequence")
     return in_order.unique("application_key", keep="first", maintain_order=True)

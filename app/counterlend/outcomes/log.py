@@ -18,7 +18,7 @@ from counterlend_models.holdout.labels import Labels, LoanEvents, label_loans
 from counterlend_models.holdout.log import DecisionLog
 
 # As one integer, a key joins and sorts several times as fast.
-_KEY = pl.col("application_key").bin.reinterpret(dtype=pl.Int128)
+APPLICATION_KEY = pl.col("application_key").bin.reinterpret(dtype=pl.Int128)
 # Taken from the revision that holds the ticket.
 _AS_DRAWN = "decided_on", "pd", "verdict", "ruled", "probability", "drawn"
 
@@ -42,7 +42,9 @@ def load_log(
 
     Protected attributes are filled in when `groups` is among the columns.
     """
-    revisions = read_frame(connection, _revisions(connection, period, extra), [_KEY, *decoded])
+    revisions = read_frame(
+        connection, _revisions(connection, period, extra), [APPLICATION_KEY, *decoded]
+    )
     frame = _with_reviews(_one_each(revisions, as_drawn), _last_reviews(connection, period))
     del revisions
     token = pl.col("applicant_token").bin.reinterpret(dtype=pl.Int128)
@@ -122,7 +124,7 @@ def _last_reviews(connection: sa.Connection, period: Period) -> pl.DataFrame:
         .join_from(reviews, decisions, decisions.c.id == review.decision_id)
         .where(review.product == period.product.name, review.recorded_at < period.end)
     )
-    in_order = read_frame(connection, query, [_KEY]).sort("turn").drop("turn")
+    in_order = read_frame(connection, query, [APPLICATION_KEY]).sort("turn").drop("turn")
     return in_order.unique(["application_key", "sequence"], keep="last", maintain_order=True)
 
 
@@ -144,7 +146,7 @@ def _labels(connection: sa.Connection, period: Period, frame: pl.DataFrame) -> L
     standing = standing_events(before=period.end, screen=connection.dialect.name == "sqlite")
     query = standing.where(outcomes.c.product == period.product.name)
     loans = frame.select("application_key").with_row_index("loan")
-    events = read_frame(connection, query, [_KEY]).join(loans, on="application_key")
+    events = read_frame(connection, query, [APPLICATION_KEY]).join(loans, on="application_key")
     return label_loans(
         decided_on=frame["decided_on"].to_numpy(),
         approved=frame["approved"].to_numpy(),

@@ -11,7 +11,7 @@ from counterlend.training.report import charts
 from counterlend.training.report.page import templates
 from counterlend_models.evaluation.results import Evaluation, Plot, Series
 
-_COLOURS = charts._BLUE, charts._ORANGE, "#7b8794"
+_COLOURS = charts.BLUE, charts.ORANGE, "#7b8794"
 _MAX_TICKS = 12
 
 
@@ -37,10 +37,10 @@ def figure(plot: Plot) -> charts.Figure:
     for previous, series in zip([None, *plot.series], plot.series, strict=False):
         colour += not (series.joined and previous and not previous.joined)
         traces.append(_trace(series, labels, _COLOURS[colour % len(_COLOURS)]))
-    x: charts.Figure = {"title": {"text": charts._text(plot.x_title, 60)}, "zeroline": False}
+    x: charts.Figure = {"title": {"text": charts.label_text(plot.x_title, 60)}, "zeroline": False}
     if labels:
         step = 1 + (len(labels) - 1) // _MAX_TICKS
-        x |= charts._labelled(labels[::step]) | {"tickvals": list(range(0, len(labels), step))}
+        x |= charts.labelled_axis(labels[::step]) | {"tickvals": list(range(0, len(labels), step))}
     mark = {
         "type": "line",
         "x0": plot.marked_x,
@@ -50,8 +50,8 @@ def figure(plot: Plot) -> charts.Figure:
         "y1": 1,
     }
     shapes = [] if plot.marked_x is None else [mark | {"line": {"dash": "dash", "width": 1}}]
-    y = {"title": {"text": charts._text(plot.y_title, 45)}}
-    return charts._figure(traces, x=x, y=y, shapes=shapes, showlegend=len(traces) > 1)
+    y = {"title": {"text": charts.label_text(plot.y_title, 45)}}
+    return charts.make_figure(traces, x=x, y=y, shapes=shapes, showlegend=len(traces) > 1)
 
 
 def _trace(series: Series, labels: list[str], colour: str) -> charts.Figure:
