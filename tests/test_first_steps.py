@@ -1,6 +1,5 @@
 """The README's steps on a real tape, from `init` to a counterfactual."""
 
-
 from starlette.testclient import TestClient
 
 from counterlend.api.app import create_app
