@@ -104,7 +104,9 @@ def estimate_rdd(
     counted = sides if weights is None else sides_of(outcome, None)
     checks += [bunching, _ties(sides, h), *([_events(counted, h)] if in_points else [])]
     if weights is None and sum(map(len, rows)) < len(order):
-        lacking = [Side.of(np.abs(running[e] - cutoff), 1.0 - usable[e]) for e in everyone]
+        lacking = [
+            Side.of(np.abs(running[e] - cutoff), (~usable[e]).astype(float)) for e in everyone
+        ]
         checks.append(_attrition(_jump((lacking[0], lacking[1]), h, b)))
     if tied := np.count_nonzero(usable & (running == cutoff)):
         notes.append(f"The {tied:,} cases exactly at the cut-off count as {ties} it.")
