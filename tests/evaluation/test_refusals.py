@@ -179,3 +179,10 @@ def test_outcomes_left_blank_for_the_declined_are_refused(rng):
     data["outcome"][(data["treatment"] == 0) & (rng.random(4_000) < 0.7)] = np.nan
     with refused("not a fair sample"):
         estimate_iv(**data)
+
+
+def test_three_late_adopters_do_not_fail_sound_trends(rng):
+    adoption = [4] * 12 + [14] * 3 + [99] * 20
+    found = [estimate_did(**worlds.rollout(rng, adoption, periods=18)[0]) for _ in range(100)]
+    # Three Monte Carlo errors above 5%.
+    assert sum(each.check("pre_trend").status == "failed" for each in found) <= 11

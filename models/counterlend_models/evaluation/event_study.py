@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import fdtrc, stdtrit
 
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray
 from counterlend_models.errors import NotIdentifiedError
-from counterlend_models.evaluation.inference import critical_value, effective_count, two_sided
+from counterlend_models.evaluation.inference import effective_count, two_sided
 from counterlend_models.evaluation.panel import Fit, Panel
 from counterlend_models.evaluation.results import Check, Plot, Series
 
@@ -75,6 +75,7 @@ class EventStudy:
     covariance: FloatArray
     # Whether enough adopters are seen at each offset. One alone shows none of its own noise.
     measured: BoolArray
+    freedoms: FloatArray  # for each offset, in step with the adopters that it rests on
     unmatched: int  # adopters with no period to compare
     comparison: str
 
@@ -133,6 +134,7 @@ class EventStudy:
         found = np.flatnonzero(events.weight)
         covariance = (influences @ influences.T)[np.ix_(found, found)]
         since = (after := found + earliest >= 0) / after.sum()
+        adopters = np.count_nonzero(events.shares, axis=1)[found]
         return cls(
             Fit(float(overall), math.sqrt(influence @ influence), freedom),
             Fit(float(since @ effects[found]), math.sqrt(since @ covariance @ since), freedom),
@@ -140,7 +142,8 @@ class EventStudy:
             found + earliest,
             effects[found],
             covariance,
-            np.count_nonzero(events.shares, axis=1)[found] >= MIN_ARM,
+            adopters >= MIN_ARM,
+            np.maximum(freedom * ((adopters - 1) / max(adopters.max() - 1, 1)), 1),
             int(starts[periods] - np.count_nonzero(group.shares)),
             "never treated" if never else "not yet treated",
         )
@@ -152,10 +155,11 @@ class EventStudy:
         if not len(leads):
             reading = f"Comparing trends takes two earlier periods in {MIN_ARM} adopters."
             return [Check(name, "untested", reading) for name in ("pre_trend", "placebo")]
-        freedom = self.by_group.freedom
         # A joint test needs several clusters for each lead.
-        near = leads[-int(np.clip(freedom // 4, 1, _MAX_LEADS_TESTED)) :]
-        gaps, count = self.effects[near], len(near)
+        least = np.minimum.accumulate(self.freedoms[leads[::-1]])[:_MAX_LEADS_TESTED]
+        count = max(int(np.count_nonzero(least // 4 > np.arange(len(least)))), 1)
+        near, freedom = leads[-count:], float(least[count - 1])
+        gaps = self.effects[near]
         wald = gaps @ np.linalg.pinv(self.covariance[np.ix_(near, near)], hermitian=True) @ gaps
         f = float(wald) * (freedom - count + 1) / (count * freedom)
         joint = Check.of_test(
@@ -171,11 +175,12 @@ class EventStudy:
             contrast = np.zeros(len(self.effects))
             contrast[leads[:date]], contrast[leads[date:]] = -1 / date, 1 / (len(leads) - date + 1)
             error = math.sqrt(max(float(contrast @ self.covariance @ contrast), 0))
+            freedom = float(date / (1 / self.freedoms[leads[:date]]).sum())
             placebos.append(Fit(float(contrast @ self.effects), error, freedom))
         return [joint, placebo_check(placebos, estimate)]
 
     def plot(self, outcome: str) -> Plot:
-        margins = critical_value(self.by_group.freedom) * np.sqrt(self.covariance.diagonal())
+        margins = stdtrit(self.freedoms, 0.975) * np.sqrt(self.covariance.diagonal())
         spans = self.effects[:, None] + np.outer(margins, [-1, 1])
         series = [
             Series(
@@ -196,7 +201,7 @@ def placebo_check(placebos: list[Fit], estimate: float) -> Check:
     placebos = [fit for fit in placebos if fit.std_error > 0]
     if not placebos:
         return Check("placebo", "untested", "Too few periods before the treatment to pretend.")
-    worst = max(placebos, key=lambda fit: abs(fit.estimate / fit.std_error))
+    worst = min(placebos, key=lambda fit: two_sided(fit.estimate / fit.std_error, fit.freedom))
     statistic = worst.estimate / worst.std_error
     return Check.of_test(
         "placebo",
