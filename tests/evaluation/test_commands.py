@@ -65,7 +65,9 @@ def test_the_variation_comes_first_then_the_estimate_then_the_checks(sqlite_bank
     assert "<b>who" not in page
 
 
-@pytest.mark.parametrize("period", ["{0}", "2024-{0:02}-01", "{0}/15/2024", "{1}Q{2}"])
+@pytest.mark.parametrize(
+    "period", ["{0}", "2024-{0:02}-01", "{0}/15/2024", "{1}Q{2}", "Q{2} {1}", "{2}.{1}"]
+)
 def test_periods_may_be_numbers_dates_or_quarters(sqlite_bank, tmp_path, period):
     data = worlds.rollout(np.random.default_rng(0), [4, 7, 99] * 4, periods=12, loans=5)[0]
     written = {
@@ -176,3 +178,11 @@ def test_a_cluster_of_processes_agrees_with_one_machine(sqlite_bank, tmp_path):
         .drop("row")
         .equals(pl.read_parquet(tmp_path / "one.parquet").drop("row"))
     )
+
+
+def test_months_that_are_one_number_are_refused(sqlite_bank, tmp_path):
+    data = worlds.rollout(np.random.default_rng(0), [4, 99] * 4, periods=12, loans=5)[0]
+    data["time"] = np.char.add("2024.", (data["time"] + 1).astype(str))
+    words = [word for name in data for word in (f"--{name}", name)]
+    with pytest.raises(InvalidInputError, match="one number"):
+        estimate(sqlite_bank, "did", saved(tmp_path / "a.csv", data), *words)

@@ -13,7 +13,12 @@ from counterlend.tapes.tape import ColumnKind, Tape
 from counterlend_models.arrays import LARGEST, FloatArray, IntArray
 from counterlend_models.evaluation.partialling import level_codes
 
-_QUARTER = r"(?i)^(\d{4})[ -]?q([1-4])$"
+# Each with the months in a step. As a number, 2.2024 would come after 1.2025.
+_PERIOD_FORMS = {
+    r"^(?<year>\d{4})[ -]?q(?<step>[1-4])$": 3,
+    r"^q(?<step>[1-4])[ /-]?(?<year>\d{4})$": 3,
+    r"^(?<step>0?[1-9]|1[0-2])\.(?<year>(19|20)\d\d)$": 1,
+}
 
 
 def require_distinct_roles(tape: Tape, question: Question) -> None:
@@ -55,12 +60,17 @@ def cluster_codes(column: NDArray[Any]) -> IntArray:
 
 def periods(tape: Tape, name: str) -> NDArray[Any]:
     """Numbers, dates, or quarters such as 2024Q1, each of which becomes its first day."""
-    texts = tape.series(name, "text")
-    if texts.str.contains(_QUARTER).all():
-        year, quarter = (
-            pl.lit(texts.str.extract(_QUARTER, part).cast(pl.Int32)) for part in (1, 2)
+    texts = tape.series(name, "category")
+    for form, months in _PERIOD_FORMS.items():
+        if texts.str.contains(form).all():
+            parts = texts.str.extract_groups(form).struct
+            year, step = (pl.lit(parts.field(part).cast(pl.Int32)) for part in ("year", "step"))
+            return pl.select(pl.date(year, months * (step - 1) + 1, 1)).to_series().to_numpy()
+    if all(texts.str.contains(rf"^\d{{4}}\.{month}$").any() for month in (1, 10)):
+        raise InvalidInputError(
+            f"{name!r} has periods such as 2024.1 and 2024.10, which are one number. Write months "
+            "as 2024-01."
         )
-        return pl.select(pl.date(year, 3 * quarter - 2, 1)).to_series().to_numpy()
     values = _best(tape, name, "number", "date")
     return tape.dates(name) if values is None else values.to_numpy()
 
