@@ -186,3 +186,10 @@ def test_three_late_adopters_do_not_fail_sound_trends(rng):
     found = [estimate_did(**worlds.rollout(rng, adoption, periods=18)[0]) for _ in range(100)]
     # Three Monte Carlo errors above 5%.
     assert sum(each.check("pre_trend").status == "failed" for each in found) <= 11
+
+
+def test_a_control_whose_levels_are_too_rare_is_said_not_to_be_held(rng):
+    data = worlds.confounded(rng)[0]
+    data["controls"]["day"] = (np.arange(2_000) // 4).astype(str).astype(object)
+    found = estimate_dml(**data, effect_learner=None, learning=Learning(2, 5))
+    assert found.notes[0].startswith("day is not held fixed for the 100% of rows")

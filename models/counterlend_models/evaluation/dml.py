@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from counterlend_models.arrays import LARGEST, Columns, FloatArray, IntArray, take_rows
-from counterlend_models.encoding import Encoder
+from counterlend_models.encoding import RARE, Encoder
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.inference import (
     binned,
@@ -88,6 +88,12 @@ def estimate_dml(
     encoder = Encoder.fit(require_controls(controls), list(controls))
     fold = learning.assign(numbers if codes is None else codes)
     block = Block(encoder.encode(controls), outcome, treatment, fold)
+    for name, column in zip(encoder.names, block.matrix.T, strict=True):
+        if name in encoder.levels and (share := (column == RARE).mean()) > _DOUBTFUL_SHARE:
+            notes.append(
+                f"{name} is not held fixed for the {share:.0%} of rows whose level is too rare to "
+                "learn. Give it as a number, or in wider groups."
+            )
     trains = learning.trains_on(numbers, len(numbers))
     training = block if trains.all() else block.take(trains)
     learners = {
