@@ -19,7 +19,9 @@ class NotFoundError(CounterlendError):
 
 class NoLiveModelError(NotFoundError):
     def __init__(self, product: str) -> None:
-        super().__init__(f"No model is live for {product!r}. Promote a version first.")
+        super().__init__(
+            f"No model is live for {product!r}. Check the name, or promote a version first."
+        )
 
 
 class ConflictError(CounterlendError):

@@ -20,7 +20,6 @@ from counterlend_models.arrays import (
     is_missing,
     row_count,
 )
-from counterlend_models.encoding import RARE
 from counterlend_models.product import Policy, Product
 from counterlend_models.risk.model import RiskModel
 from counterlend_models.risk.scorecard import POINTS_PER_LOG_ODDS, SCORE_AT_EVEN_ODDS
@@ -49,6 +48,7 @@ class Assessments:
     amount: FloatArray  # NaN where unknown, as is the expected loss
     expected_loss: FloatArray
     rule_results: FloatArray  # rules by applicants: 1 fired, 0 passed, NaN could not be checked
+    undefined: dict[str, BoolArray]  # by formula, the applicants whom it refers
     by_rules: IntArray
     verdict: IntArray
 
@@ -76,6 +76,9 @@ def assess(product: Product, model: RiskModel, supplied: Columns) -> Assessments
     pd = expit(log_odds)
     amount = amounts(product, columns)
     results, by_rules = apply_rules(product, columns)
+    undefined = _undefined_formulas(product, model, columns)
+    for rows in undefined.values():
+        by_rules[rows & (by_rules == APPROVE)] = REFER
     return Assessments(
         columns=columns,
         matrix=matrix,
@@ -84,9 +87,26 @@ def assess(product: Product, model: RiskModel, supplied: Columns) -> Assessments
         amount=amount,
         expected_loss=pd * amount * loss_given_default(product),
         rule_results=results,
+        undefined=undefined,
         by_rules=by_rules,
         verdict=np.maximum(by_rules, apply_cutoffs(product.policy, pd)),
     )
+
+
+def _undefined_formulas(
+    product: Product, model: RiskModel, columns: Columns
+) -> dict[str, BoolArray]:
+    """Formulas with no value though every input has one, where training met no such case.
+
+    The model would score a payment over an income of 0 like an average applicant's.
+    """
+    features, found = product.feature_set, {}
+    for name in features.formulas.keys() & model.never_missing if features.formulas else ():
+        if np.count_nonzero(rows := np.isnan(columns[name])):
+            for given in features.with_inputs([name]) & features.supplied.keys():
+                rows &= ~is_missing(columns[given])
+            found[name] = rows
+    return found
 
 
 def amounts(product: Product, columns: Columns) -> FloatArray:
@@ -150,13 +170,14 @@ def _feature_reasons(
     ranked = np.argsort(-shares, axis=1, kind="stable")[:, :MAX_REASONS]
     # Under a strict cut-off no feature need raise the PD; the least favourable is then given.
     raising = np.maximum((shares > 0).sum(axis=1), 1)
-    names, features = model.encoder.names, product.features
+    names, count = model.encoder.names, len(model.encoder.names)
+    texts = [product.features[name].reason or name for name in names]
+    # A value's absence can raise the PD, and a notice must not imply that it was seen.
+    texts += [f"{text} (not provided)" for text in texts]
+    worded = ranked + count * np.isnan(matrix)[np.arange(len(matrix))[:, None], ranked]
     return [
-        [
-            {"code": names[index], "text": features[names[index]].reason or names[index]}
-            for index in order[:count]
-        ]
-        for order, count in zip(ranked.tolist(), raising.tolist(), strict=True)
+        [{"code": names[index % count], "text": texts[index]} for index in order[:given]]
+        for order, given in zip(worded.tolist(), raising.tolist(), strict=True)
     ]
 
 
@@ -173,6 +194,11 @@ def _rule_reasons(product: Product, assessed: Assessments, row: int) -> list[Rea
             absent = [name for name in inputs if is_missing(assessed.columns[name][[row]])[0]]
             lacking = ", ".join(sorted(absent or inputs))
             reasons.append({"code": rule.name, "text": f"Missing or unusable: {lacking}"})
+    for name, rows in sorted(assessed.undefined.items()):
+        if rows[row] and verdict == "refer":
+            reasons.append(
+                {"code": name, "text": f"Cannot be worked out from what was sent: {name}"}
+            )
     return reasons
 
 
@@ -180,15 +206,17 @@ def give_warnings(model: RiskModel, assessed: Assessments) -> dict[int, list[str
     """By row, the values that training showed the model little or nothing of."""
     warnings: dict[int, list[str]] = {}
     matrix, encoder = assessed.matrix, model.encoder
-    doubtful = np.isnan(matrix) & model.is_never_missing
-    if encoder.levels:
-        doubtful |= (matrix == RARE) & model.is_category
+    doubtful = model.unfamiliar(matrix)
     for row, index in np.argwhere(doubtful).tolist() if np.count_nonzero(doubtful) else []:
         name = encoder.names[index]
-        warnings.setdefault(row, []).append(
-            f"{name} is missing, which it never was in training."
-            if np.isnan(matrix[row, index])
-            else f"{name}: {assessed.columns[name][row]!r} was rare or unseen in training, "
-            "and is scored as the pooled rare level."
-        )
+        if np.isnan(matrix[row, index]):
+            warning = f"{name} is missing, which it never was in training."
+        elif name in encoder.levels:
+            warning = (
+                f"{name}: {assessed.columns[name][row]!r} was rare or unseen in training, "
+                "and is scored as the pooled rare level."
+            )
+        else:
+            warning = f"{name} is far outside its values in training. Check its sign and unit."
+        warnings.setdefault(row, []).append(warning)
     return warnings

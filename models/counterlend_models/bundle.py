@@ -58,6 +58,7 @@ class Bundle(Document):
         if {len(row) for row in self.probes.matrix} != {width}:
             raise InvalidModelError("The bundle has no self-test that fits its model.")
         matrix = np.array(self.probes.matrix, dtype=np.float32)
+        self.model.unfamiliar(matrix)  # compiled now, and not during a request
         for margins in forest.margins(matrix), forest.contributions(matrix).sum(1) + forest.bias:
             if margins.shape != (len(self.probes.margins),) or not np.allclose(
                 margins, self.probes.margins, rtol=0, atol=_PROBE_TOLERANCE

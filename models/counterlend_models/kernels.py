@@ -1,10 +1,10 @@
-"""Compiled tree walks. `forest.py` lays out the arrays, and is the only caller."""
+"""Compiled tree walks. `forest.py` lays out the arrays."""
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import FloatArray, Matrix
+from counterlend_models.arrays import BoolArray, FloatArray, Matrix
 
 # Nodes are numbered across the whole forest, parents first, and a split's children are
 # adjacent. A leaf is its own left child, so a walk may overstay.
@@ -113,3 +113,16 @@ def add_contributions(
                         share += below * gains[child, state[local], q]
                     product[np.uint32(split["node"] - root), q] = total
                 shares[row, node["feature"]] += share
+
+
+@njit(cache=True, nogil=True)
+def outside(matrix: Matrix, limits: FloatArray, required: BoolArray) -> BoolArray:
+    """The cells beyond their column's (low, high), or missing where it is required."""
+    found = np.empty(matrix.shape, dtype=np.bool_)
+    for row in range(len(matrix)):
+        for column in range(len(limits)):
+            value, low, high = matrix[row, column], limits[column, 0], limits[column, 1]
+            found[row, column] = (
+                value < low or value > high or (np.isnan(value) and required[column])
+            )
+    return found

@@ -166,3 +166,28 @@ def test_a_batch_holds_only_so_many_revisions_of_one_application(sqlite_bank):
     request = application()
     results = sqlite_bank.decide_all([request | {"revision": n} for n in range(1, 23)])
     assert [result.get("revision") for result in results] == [*range(1, 21), None, None]
+
+
+def test_an_income_of_zero_is_referred_and_not_scored_as_average(sqlite_bank):
+    sqlite_bank.set_policy(holdout={"epsilon": 1.0})
+    answer = sqlite_bank.decide(GOOD | {"income": 0})
+    assert (answer["decision"], answer["holdout"]["probability"]) == ("refer", 0)
+    assert [reason["code"] for reason in answer["reasons"]] == ["payment_to_income"]
+
+
+def test_a_number_far_outside_training_is_named_in_a_warning(sqlite_bank):
+    assert sqlite_bank.decide(GOOD)["warnings"] == []
+    (warning,) = sqlite_bank.decide(GOOD | {"vehicle_age": 2019})["warnings"]
+    assert warning.startswith("vehicle_age is far outside")
+
+
+def test_a_reason_says_when_it_was_a_values_absence_that_counted(sqlite_bank):
+    sqlite_bank.set_policy(policy={"approve_below": 0.0}, holdout=NO_HOLDOUT)
+    texts = {
+        months: {
+            r["text"] for r in sqlite_bank.decide(GOOD | {"months_employed": months})["reasons"]
+        }
+        for months in (None, 0)
+    }
+    assert "Length of employment (not provided)" in texts[None]
+    assert "Length of employment" in texts[0]

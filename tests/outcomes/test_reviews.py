@@ -104,7 +104,13 @@ def test_only_underwriters_review_and_only_with_reasons(sqlite_bank):
     decided = bank.decide(RISKY | {"fraud_flag": True})
     for role in "origination", "analyst":
         assert review(bank, decided, "approve", role).status_code == 403
-    for fault in {"reasons": []}, {"reasons": [" "]}, {"note": "\x00"}, {"amount": -1}:
+    for fault in (
+        {"reasons": []},
+        {"reasons": [" "]},
+        {"note": "\x00"},
+        {"amount": -1},
+        {"amount": 1e6},
+    ):
         assert review(bank, decided, "approve", **fault).status_code == 422
     assert review(bank, decided, "decline", amount=5).status_code == 422
     assert review(bank, decided, "approve").json()["kind"] == "override"

@@ -22,7 +22,8 @@ def versions(bank):
 
 
 def test_promotion_and_rollback_change_the_model_and_keep_the_live_policy(bank, bundle):
-    bank.set_policy(policy={"approve_below": 0.9, "decline_from": 0.9})
+    released = bank.set_policy(policy={"approve_below": 0.9, "decline_from": 0.9})
+    assert released.changes[0] == "policy.approve_below: 0.12 to 0.9"
     for version in 2, 3:
         bank.release(bundle, version)
     assert versions(bank) == (3, 2)

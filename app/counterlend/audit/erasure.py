@@ -60,7 +60,10 @@ def erase_subject(
     with database.write(_SECONDS) as connection:
         take_turn(connection, TURN)
         if _held(connection, keys):
-            raise ConflictError("These records are under a legal hold. Nothing was erased.")
+            raise ConflictError(
+                "These records are under a legal hold, so nothing was erased. "
+                "See `counterlend hold list`."
+            )
         # Another applicant with the very same features may be under a hold.
         theirs = counterfactuals.c.id.in_(asked) & ~sa.func.coalesce(_about_held(), False)
         erased.counterfactuals = _blank(connection, counterfactuals, theirs, now)

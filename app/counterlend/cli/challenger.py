@@ -51,7 +51,8 @@ def _show(report: "ChallengerReport") -> None:
 
     typer.echo(
         f"Version {report.challenger_version} scored {report.compared:,} decisions in shadow, and "
-        f"would change {report.changed_share or 0:.1%}. It could not score {report.not_scored:,}."
+        f"would change {report.changed_share or 0:.1%}."
+        + (f" It could not score {report.not_scored:,} more." if report.not_scored else "")
     )
     sides = {"Champion": report.champion, "Challenger": report.challenger}
     header = ["", "Mean PD", *map(str.title, report.transitions), "AUC (95%)", "Brier"]

@@ -27,7 +27,13 @@ from counterlend.cli import (
     train,
 )
 from counterlend.cli.terminal import note
-from counterlend.errors import CounterlendError, InvalidInputError, UnavailableError
+from counterlend.errors import (
+    CounterlendError,
+    InvalidInputError,
+    NoLiveModelError,
+    UnavailableError,
+)
+from counterlend.settings import Settings
 from counterlend_models.errors import ModelError
 
 # The first match wins. Usage errors exit with 2 as well.
@@ -73,4 +79,8 @@ def main() -> None:
         app()
     except tuple(EXIT_CODES) as error:
         note(f"Error: {error}")
+        if isinstance(error, NoLiveModelError):
+            settings = Settings.from_environment()
+            where = "COUNTERLEND_DATABASE_URL" if settings.database_url else settings.home
+            note(f"It was looked for in {where}.")
         sys.exit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind)))

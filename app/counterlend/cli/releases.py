@@ -165,5 +165,7 @@ def show_release(released: "Released", as_json: bool) -> None:
         f"{released.product} {'now' if released.changed else 'already'} serves "
         f"model {released.model_version} under policy {released.policy_version}."
     )
+    for change in released.changes:
+        typer.echo(f"  {change}")
     for warning in released.warnings:
         note(f"Warning: {warning}")

@@ -86,7 +86,7 @@ counterfactuals = sa.Table(
     sa.Column("release_id", sa.BigInteger, nullable=False),
     sa.Column("key_id", sa.Text, nullable=False),
     sa.Column("decision_id", TextUuid, index=True),
-    personal("answer"),  # its warnings may quote a category
+    personal("answer"),
     personal("features"),  # null when they are the decision's
     personal("intervention"),
     sa.Column("erased_at", Instant),

@@ -155,6 +155,8 @@ def _check(review: Review, earlier: Sequence[Review], final: Final) -> None:
         raise ConflictError(f"Revision {latest.revision} replaced this one. Review {latest.id}.")
     if latest.mode == "shadow":
         raise ConflictError("A shadow decision is not acted on, so it takes no review.")
+    if review.amount is not None and latest.amount is not None and review.amount > latest.amount:
+        raise invalid_field("amount", "It is above the amount asked for, which takes a revision.")
     if len(earlier) >= MAX_REVIEWS:
         raise ConflictError(f"A decision may have at most {MAX_REVIEWS} reviews.")
     if (final.decision == "refer") != (review.kind == "referral"):

@@ -16,7 +16,13 @@ from counterlend.errors import (
 )
 from counterlend.releases import gate
 from counterlend.releases.bundles import Sealed, find_bundle, store_bundle
-from counterlend.releases.definitions import combine, model_inputs, same_policy, under_live_policy
+from counterlend.releases.definitions import (
+    combine,
+    model_inputs,
+    policy_changes,
+    same_policy,
+    under_live_policy,
+)
 from counterlend.releases.release import Release, find_live_release, live_release
 from counterlend_models.product import Product
 
@@ -30,6 +36,7 @@ class Released:
     policy_version: int
     changed: bool
     warnings: list[str] = field(default_factory=list)
+    changes: list[str] = field(default_factory=list)  # to the policy
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +101,8 @@ def _release_model(database: Database, actor: Actor, request: ModelRequest) -> R
             reason=request.reason,
             overruled=" ".join(objections) or None,
         )
-    return Released(request.product, request.version, policy_version, True, warnings)
+    changes = policy_changes(live.product, definition) if live else []
+    return Released(request.product, request.version, policy_version, True, warnings, changes)
 
 
 def roll_back(
@@ -133,7 +141,10 @@ def apply_policy(
         _go_live(
             connection, actor, definition, replacing=live, kind="policy", reason=reason, **versions
         )
-    return Released(policy.name, live.model_version, live.policy_version + 1, True, warnings)
+    changes = policy_changes(live.product, definition)
+    return Released(
+        policy.name, live.model_version, live.policy_version + 1, True, warnings, changes
+    )
 
 
 def set_paused(database: Database, actor: Actor, name: str, *, paused: bool) -> None:

@@ -66,6 +66,18 @@ def same_policy(one: Product, other: Product) -> bool:
     return policy_of(one) == policy_of(other)
 
 
+def policy_changes(old: Product, new: Product) -> list[str]:
+    before, after = (product.model_dump(include=_POLICY_PARTS) for product in (old, new))
+    return [
+        f"{part}.{key} changed"
+        if isinstance(value, list)
+        else f"{part}.{key}: {before[part][key]} to {value}"
+        for part, table in after.items()
+        for key, value in table.items()
+        if value != before[part][key]
+    ]
+
+
 def _differ(one: Feature, other: Feature) -> bool:
     return (one.type, one.formula) != (other.type, other.formula)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, Columns, Matrix, expit
+from counterlend_models.arrays import BoolArray, Columns, expit
 from counterlend_models.assessment import VERDICTS, Verdict, assess, loss_given_default
 from counterlend_models.causal.changes import Change
 from counterlend_models.causal.effects import Effects
@@ -21,7 +21,6 @@ from counterlend_models.causal.interventions import (
     move,
     shared_terms,
 )
-from counterlend_models.encoding import RARE
 from counterlend_models.product import Product
 from counterlend_models.risk.model import RiskModel
 
@@ -96,9 +95,8 @@ def answer_questions(
     changed = expit(np.minimum(np.maximum(log_odds, -_LOG_ODDS_LIMIT), _LOG_ODDS_LIMIT))
     figures = np.array([now.pd, *changed, then.pd, now.amount, then.amount]).T.tolist()
     warnings: dict[int, list[str]] = {}
-    if (doubtful := _unfamiliar(model, now.matrix)).any():
+    if (doubtful := model.unfamiliar(now.matrix)).any():
         for row, index in np.argwhere(doubtful).tolist():
-            # Answers outlive erasure, so unlike a decision's warning this does not quote the value.
             text = (
                 f"Training showed the model few or no loans with this {model.encoder.names[index]}."
             )
@@ -145,11 +143,6 @@ def answer_questions(
             )
         )
     return results
-
-
-def _unfamiliar(model: RiskModel, matrix: Matrix) -> BoolArray:
-    rare: BoolArray = (matrix == RARE) & model.is_category
-    return rare | (np.isnan(matrix) & model.is_never_missing)
 
 
 def _targets(

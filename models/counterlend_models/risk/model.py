@@ -8,9 +8,10 @@ import numpy as np
 import orjson
 from pydantic import Field, model_validator
 
+from counterlend_models import kernels
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, Matrix, expit
 from counterlend_models.documents import Document
-from counterlend_models.encoding import Encoder
+from counterlend_models.encoding import RARE, Encoder
 from counterlend_models.forest import Forest
 from counterlend_models.risk.calibration import Calibration
 from counterlend_models.risk.scorecard import Scorecard
@@ -24,6 +25,8 @@ class RiskModel(Document):
     calibration: Calibration
     # Features that had a value in every training row, so a missing one is a guess.
     never_missing: list[str] = []
+    # By number, the lowest and highest values that are not far outside those of training.
+    usual: dict[str, tuple[float, float]] = {}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -63,6 +66,15 @@ class RiskModel(Document):
     @cached_property
     def is_never_missing(self) -> BoolArray:
         return np.isin(self.encoder.names, self.never_missing)
+
+    def unfamiliar(self, matrix: Matrix) -> BoolArray:
+        """The values that training showed the model little or nothing of."""
+        return kernels.outside(matrix, self._familiar, self.is_never_missing)
+
+    @cached_property
+    def _familiar(self) -> FloatArray:
+        known = dict.fromkeys(self.encoder.levels, (RARE + 1.0, np.inf)) | self.usual
+        return np.array([known.get(name, (-np.inf, np.inf)) for name in self.encoder.names])
 
     def log_odds(self, matrix: Matrix) -> FloatArray:
         return self.calibration.log_odds(self.forest.margins(matrix))

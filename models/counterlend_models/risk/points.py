@@ -62,6 +62,7 @@ def fit_scorecard(sample: Sample) -> tuple[RiskModel, HeldOut]:
         scorecard=_in_points(_fit(part, part.to_fit()), line, sample.rows),
         calibration=UNCHANGED if method == "platt" else held_out.calibration(method),
         never_missing=sample.never_missing,
+        usual=sample.usual,
     )
     return model, held_out
 

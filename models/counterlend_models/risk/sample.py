@@ -80,6 +80,17 @@ class Sample:
         return [signs[self.features.features[name].monotone] for name in self.encoder.names]
 
     @cached_property
+    def usual(self) -> dict[str, tuple[float, float]]:
+        """Each number's range, widened by its own width, but not below 0 if it never was."""
+        found = {}
+        for name, column in zip(self.encoder.names, self.rows.matrix.T, strict=True):
+            if name not in self.encoder.levels and len(known := column[~np.isnan(column)]):
+                low, high = float(known.min()), float(known.max())
+                floor = 0.0 if low >= 0 else -np.inf
+                found[name] = max(2 * low - high, floor), 2 * high - low
+        return found
+
+    @cached_property
     def never_missing(self) -> list[str]:
         pairs = zip(self.encoder.names, self.rows.matrix.T, strict=True)
         return [name for name, column in pairs if not np.isnan(column).any()]

@@ -99,6 +99,7 @@ class Learner:
             booster=booster.save_raw("json").decode(),
             calibration=held_out.calibration(self._settings.calibration),
             never_missing=sample.never_missing,
+            usual=sample.usual,
         )
         return model, held_out
 
