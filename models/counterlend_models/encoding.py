@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from counterlend_models.arrays import Columns, Matrix
+from counterlend_models.arrays import Columns, Matrix, row_count
 from counterlend_models.documents import Document
 
 RARE = 0
@@ -55,4 +55,5 @@ class Encoder(Document):
             else columns[name]
             for name in self.names
         ]
-        return np.array(by_feature, dtype=np.float32).T.copy()
+        shape = len(self.names), row_count(columns)  # there may be no features at all
+        return np.array(by_feature, dtype=np.float32).reshape(shape).T.copy()

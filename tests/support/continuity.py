@@ -1,10 +1,10 @@
 """What a lender must find unchanged after its database is restored or moved."""
 
-from datetime import timedelta
-
 from starlette.testclient import TestClient
 
 from counterlend.api.app import create_app
+from counterlend.database.connection import Database
+from counterlend.database.decision_tables import budget_leases
 from counterlend.keys.roles import Role
 from counterlend.keys.store import create_key, revoke_key
 from counterlend.releases.changes import apply_policy
@@ -30,8 +30,9 @@ class Continuity:
 
     def check(self, settings):
         bank = self._bank
-        # Past the expiry of any budget lease that the old worker held.
-        bank.clock.now += timedelta(minutes=1)
+        # As after half a minute, when any budget lease that the old worker held has run out.
+        with Database(settings).write() as connection:
+            connection.execute(budget_leases.update().values(expires_at=bank.clock.now))
         with TestClient(create_app(settings, bank.clock), headers=bank.as_role("admin")) as client:
 
             def decide(request, **options):
