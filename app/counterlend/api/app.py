@@ -14,6 +14,8 @@ from counterlend.api import (
     audit,
     counterfactuals,
     decisions,
+    drift,
+    fairness,
     identification,
     jobs,
     operations,
@@ -61,7 +63,7 @@ def create_app(settings: Settings, clock: Clock) -> Gateway:
     errors = documented(400, 401, 403, 404, 413, 415, 422, 503)
     for module in (
         *(decisions, reviews, outcomes, counterfactuals, products),
-        *(reports, jobs, identification, audit),
+        *(drift, fairness, reports, jobs, identification, audit),
     ):
         api.include_router(module.router, dependencies=[_BEARER], responses=errors)
     api.include_router(operations.router)

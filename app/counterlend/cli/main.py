@@ -11,7 +11,9 @@ from counterlend.cli import (
     backups,
     challenger,
     demo,
+    drift,
     estimate,
+    fairness,
     graph,
     import_model,
     init,
@@ -59,7 +61,11 @@ for module in (
     app.add_typer(module.commands)
 for name, meaning, parts in (
     ("holdout", "Plan, pause or resume the holdout.", [plan.commands, releases.holdout_commands]),
-    ("report", "Report on decisions and outcomes.", [reports.commands, challenger.commands]),
+    (
+        "report",
+        "Report on decisions and outcomes.",
+        [reports.commands, drift.commands, fairness.commands, challenger.commands],
+    ),
 ):
     group = typer.Typer(help=meaning, no_args_is_help=True)
     for part in parts:

@@ -15,6 +15,8 @@ KINDS = {
     "stress": "counterlend.counterfactuals.portfolios:stress_book",
     "shadow": "counterlend.monitoring.shadow:shadow_job",
     "challenger": "counterlend.monitoring.challenger:challenger_job",
+    "drift": "counterlend.monitoring.drift:drift_job",
+    "fairness": "counterlend.monitoring.fairness:fairness_job",
     "identification": "counterlend.evaluation.rechecking:recheck",
 }
 

@@ -1,0 +1,5 @@
+"""The `report drift` command."""
+
+import typer
+
+commands = typer.Typer()

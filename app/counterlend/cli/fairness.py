@@ -1,0 +1,5 @@
+"""The `report fairness` command."""
+
+import typer
+
+commands = typer.Typer()

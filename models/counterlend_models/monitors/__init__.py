@@ -1,0 +1,1 @@
+"""Monitors of a live product: drift and fairness."""
