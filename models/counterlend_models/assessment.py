@@ -4,8 +4,9 @@ Serving, scoring, replay and backtests all decide through this one module.
 """
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -20,6 +21,7 @@ from counterlend_models.arrays import (
     is_missing,
     row_count,
 )
+from counterlend_models.features import FeatureSet
 from counterlend_models.product import Policy, Product
 from counterlend_models.risk.model import RiskModel
 from counterlend_models.risk.scorecard import POINTS_PER_LOG_ODDS, SCORE_AT_EVEN_ODDS
@@ -35,6 +37,12 @@ MAX_REASONS = 4
 class Reason(TypedDict):
     code: str
     text: str
+
+
+class Ruling(NamedTuple):
+    rule_results: FloatArray
+    by_rules: IntArray
+    verdict: IntArray
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,10 +83,8 @@ def assess(product: Product, model: RiskModel, supplied: Columns) -> Assessments
     log_odds = model.log_odds(matrix)
     pd = expit(log_odds)
     amount = amounts(product, columns)
-    results, by_rules = apply_rules(product, columns)
-    undefined = _undefined_formulas(product, model, columns)
-    for rows in undefined.values():
-        by_rules[rows & (by_rules == APPROVE)] = REFER
+    undefined = undefined_formulas(product.feature_set, model.never_missing, columns)
+    results, by_rules, verdict = give_ruling(product, columns, pd, undefined)
     return Assessments(
         columns=columns,
         matrix=matrix,
@@ -89,19 +95,29 @@ def assess(product: Product, model: RiskModel, supplied: Columns) -> Assessments
         rule_results=results,
         undefined=undefined,
         by_rules=by_rules,
-        verdict=np.maximum(by_rules, apply_cutoffs(product.policy, pd)),
+        verdict=verdict,
     )
 
 
-def _undefined_formulas(
-    product: Product, model: RiskModel, columns: Columns
+def give_ruling(
+    product: Product, columns: Columns, pd: FloatArray, undefined: Mapping[str, BoolArray]
+) -> Ruling:
+    """The strictest of the rules, the referral of `undefined_formulas`, and the cut-offs."""
+    results, by_rules = apply_rules(product, columns)
+    for rows in undefined.values():
+        by_rules[rows & (by_rules == APPROVE)] = REFER
+    return Ruling(results, by_rules, np.maximum(by_rules, apply_cutoffs(product.policy, pd)))
+
+
+def undefined_formulas(
+    features: FeatureSet, never_missing: Iterable[str], columns: Columns
 ) -> dict[str, BoolArray]:
     """Formulas with no value though every input has one, where training met no such case.
 
     The model would score a payment over an income of 0 like an average applicant's.
     """
-    features, found = product.feature_set, {}
-    for name in features.formulas.keys() & model.never_missing if features.formulas else ():
+    found = {}
+    for name in features.formulas.keys() & never_missing if features.formulas else ():
         if np.count_nonzero(rows := np.isnan(columns[name])):
             for given in features.with_inputs([name]) & features.supplied.keys():
                 rows &= ~is_missing(columns[given])

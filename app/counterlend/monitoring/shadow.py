@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-import numpy as np
 import orjson
 import sqlalchemy as sa
 
@@ -20,7 +19,7 @@ from counterlend.releases.bundles import find_bundle
 from counterlend.releases.definitions import model_inputs
 from counterlend.releases.release import Release
 from counterlend.releases.schema import FeatureSchema
-from counterlend_models.assessment import VERDICTS, apply_cutoffs, apply_rules
+from counterlend_models.assessment import VERDICTS, give_ruling, undefined_formulas
 from counterlend_models.bundle import Bundle
 from counterlend_models.features import FeatureSet
 
@@ -115,10 +114,11 @@ def _score(bundle: Bundle, release: Release, block: list[Decision]) -> list[dict
     ids = [key for key, row in read.items() if not schema.faults(row)]
     results: dict[str, tuple[float | None, str | None]] = dict.fromkeys(sent, (None, None))
     if ids:
-        pd = bundle.model.pd(inputs.derive(schema.columns([read[key] for key in ids])))
-        product = release.product
+        its_own = inputs.derive(schema.columns([read[key] for key in ids]))
+        pd, product = bundle.model.pd(its_own), release.product
+        undefined = undefined_formulas(inputs, bundle.model.never_missing, its_own)
         columns = product.feature_set.derive(release.schema.columns([sent[key] for key in ids]))
-        verdict = np.maximum(apply_rules(product, columns)[1], apply_cutoffs(product.policy, pd))
+        verdict = give_ruling(product, columns, pd, undefined).verdict
         for key, one_pd, index in zip(ids, pd.tolist(), verdict.tolist(), strict=True):
             results[key] = one_pd, VERDICTS[index]
     return [{"decision_id": key, "pd": p, "decision": d} for key, (p, d) in results.items()]

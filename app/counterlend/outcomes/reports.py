@@ -19,7 +19,7 @@ from counterlend.outcomes.questions import ReportQuestion
 from counterlend.outcomes.versions import Versions
 from counterlend.releases.product_file import parse_product
 from counterlend_models.arrays import IntArray
-from counterlend_models.assessment import apply_cutoffs, apply_rules
+from counterlend_models.assessment import apply_cutoffs, give_ruling, undefined_formulas
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.cutoffs import (
     UNASSESSED,
@@ -80,13 +80,18 @@ def report_cutoff(
     if draft is not None and draft.name != name:
         raise InvalidInputError(f"The draft describes {draft.name!r}, not {name!r}.")
     extra, decoded, as_drawn = [decisions.c.groups, _ERASED], [], []
-    if draft is not None and (inputs := _rule_inputs(draft)):
-        extra.append(decisions.c.features)
-        decoded.append(decode_features(pl.col("features"), draft.feature_set, inputs))
-        as_drawn.append("features")
     with database.read(READ_SECONDS) as connection:
         period = Period.of(connection, clock, name, as_of)
         versions = Versions.of(connection, period)
+        never_missing: list[str] = []
+        if draft is not None:
+            never_missing = versions.bundle(connection, versions.live).model.never_missing
+            features = draft.feature_set
+            formulas = features.formulas.keys() & never_missing
+            if inputs := _rule_inputs(draft) | features.with_inputs(formulas):
+                extra.append(decisions.c.features)
+                decoded.append(decode_features(pl.col("features"), features, inputs))
+                as_drawn.append("features")
         extra += versions.columns
         as_drawn += [column.name for column in versions.columns]
         loaded = load_log(connection, period, extra=extra, decoded=decoded, as_drawn=as_drawn)
@@ -107,7 +112,7 @@ def report_cutoff(
     report = cutoff_report(
         loaded.log,
         product=product,
-        draft_verdict=None if draft is None else _verdicts(draft, loaded),
+        draft_verdict=None if draft is None else _verdicts(draft, never_missing, loaded),
         max_default_rate=max_default_rate,
         min_parity=min_parity,
     )
@@ -139,15 +144,20 @@ def _rule_inputs(draft: Product) -> set[str]:
     return draft.feature_set.with_inputs(read) & draft.feature_set.supplied.keys()
 
 
-def _verdicts(draft: Product, loaded: Loaded) -> IntArray:
-    by_score = apply_cutoffs(draft.policy, loaded.log.pd)
+def _verdicts(draft: Product, never_missing: list[str], loaded: Loaded) -> IntArray:
+    log, features = loaded.log, draft.feature_set
     if "features" not in loaded.frame:
-        return by_score
+        return apply_cutoffs(draft.policy, log.pd)
     decoded = loaded.frame["features"]
-    columns = as_columns(decoded)
-    by_rules = apply_rules(draft, draft.feature_set.derive(columns))[1]
-    complete = complete_rows(decoded, columns, draft.feature_set)
-    return np.where(complete, np.maximum(by_score, by_rules), UNASSESSED)
+    supplied = as_columns(decoded)
+    columns = features.derive(supplied)
+    undefined = undefined_formulas(features, never_missing, columns)
+    if read := _rule_inputs(draft):
+        known = complete_rows(decoded, {name: supplied[name] for name in read}, features)
+    else:
+        # An erased application that no rule stopped had a value for every formula.
+        known = decoded.is_not_null().to_numpy() | ~log.ruled
+    return np.where(known, give_ruling(draft, columns, log.pd, undefined).verdict, UNASSESSED)
 
 
 def _purpose(product: Product) -> list[str]:

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from counterlend.releases.release import Release
 from counterlend.releases.schema import FeatureSchema
-from counterlend_models.assessment import apply_cutoffs, assess
+from counterlend_models.assessment import assess, give_ruling, undefined_formulas
 from counterlend_models.bundle import Bundle
 from counterlend_models.causal.grid import compare_grids
 from counterlend_models.product import Product
@@ -63,6 +61,7 @@ def _changed_share(
     if len(rows) < MIN_REQUESTS:
         return 0.0
     before = assess(live.product, live.bundle.model, live.schema.columns(rows))
-    pd = bundle.model.pd(definition.feature_set.derive(schema.columns(rows)))
-    after = np.maximum(before.by_rules, apply_cutoffs(live.product.policy, pd))
+    columns = definition.feature_set.derive(schema.columns(rows))
+    undefined = undefined_formulas(definition.feature_set, bundle.model.never_missing, columns)
+    after = give_ruling(live.product, before.columns, bundle.model.pd(columns), undefined).verdict
     return float((after != before.verdict).mean())

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray, take_rows
-from counterlend_models.assessment import APPROVE, amounts, apply_cutoffs, apply_rules
+from counterlend_models.assessment import APPROVE, amounts, give_ruling, undefined_formulas
 from counterlend_models.holdout.draws import draw_probabilities
 from counterlend_models.holdout.labels import add_months, label_loans
 from counterlend_models.holdout.log import DecisionLog, Grouping
@@ -32,11 +32,13 @@ class Desk:
         """Decide all that are waiting from before this day. `pd` covers every application."""
         stop = int(self._days.searchsorted(np.datetime64(before)))
         rows = slice(self._done, max(self._done, stop))
-        columns = product.feature_set.derive(take_rows(self._applications.applicants.columns, rows))
-        by_rules = apply_rules(product, columns)[1]
+        features = product.feature_set
+        columns = features.derive(take_rows(self._applications.applicants.columns, rows))
+        # No simulated tape lacks a formula's value, so no model has learned what that means.
+        undefined = undefined_formulas(features, features.modelled, columns)
+        ruling = give_ruling(product, columns, pd[rows], undefined)
         self._pd[rows], self._amount[rows] = pd[rows], amounts(product, columns)
-        self._ruled[rows] = by_rules != APPROVE
-        self._verdict[rows] = np.maximum(by_rules, apply_cutoffs(product.policy, pd[rows]))
+        self._ruled[rows], self._verdict[rows] = ruling.by_rules != APPROVE, ruling.verdict
         self._probability[rows] = draw_probabilities(
             product.holdout, pd=pd[rows], amount=self._amount[rows], ruled=self._ruled[rows]
         )
