@@ -16,7 +16,7 @@ from counterlend.database.connection import Database
 from counterlend.database.job_tables import jobs
 from counterlend.database.locks import take_turn
 from counterlend.errors import UnavailableError
-from counterlend.jobs.queue import NAMED_ERRORS
+from counterlend.jobs.queue import NAMED_ERRORS, REFRESH, RELEASE
 
 CLAIM_LASTS = timedelta(seconds=15)
 MAX_ATTEMPTS = 3
@@ -33,9 +33,21 @@ class Job:
     arguments: dict[str, Any]
 
 
+def as_json(result: Any) -> str:
+    """Takes dictionaries, dataclasses, dates and NumPy values."""
+    return orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
+def describe_failure(error: Exception) -> tuple[str | None, str]:
+    """Its name and message. One that nobody expected has neither, as it may quote an applicant."""
+    name = next((name for name, kind in NAMED_ERRORS.items() if isinstance(error, kind)), None)
+    return name, str(error) if name else "The job failed. See the service's log."
+
+
 class Claims:
-    def __init__(self, database: Database, clock: Clock) -> None:
+    def __init__(self, database: Database, clock: Clock, *, releases: bool = False) -> None:
         self._database, self._clock = database, clock
+        self._ours = jobs.c.kind == RELEASE if releases else jobs.c.kind != RELEASE
 
     def take(self) -> Job | None:
         """Claim the oldest job that nobody holds."""
@@ -55,21 +67,20 @@ class Claims:
         self._change(job, claimed_until=None)
 
     def finish(self, job: Job, result: Any) -> None:
-        """Takes dictionaries, dataclasses, dates and NumPy values."""
-        text = orjson.dumps(result, option=orjson.OPT_SERIALIZE_NUMPY).decode()
-        self._change(job, finished_at=self._clock(), result=text)
+        self._change(job, finished_at=self._clock(), result=as_json(result))
 
     def fail(self, job: Job, error: Exception) -> bool:
-        """False for an error that nobody expected, whose message may quote applicant data."""
-        name = next((name for name, kind in NAMED_ERRORS.items() if isinstance(error, kind)), None)
-        message = str(error) if name else "The job failed. See the service's log."
+        """False for an error that nobody expected."""
+        name, message = describe_failure(error)
         self._change(job, finished_at=self._clock(), error=name or "failed", message=message)
         return name is not None
 
     def _take_oldest(self) -> Job | None:
         now, row = self._clock(), jobs.c
         free = row.claimed_until.is_(None) | (row.claimed_until <= now)
-        oldest = sa.select(row.id).where(row.finished_at.is_(None), free).order_by(row.id).limit(1)
+        waiting = sa.select(row.id).where(row.finished_at.is_(None), free, self._ours)
+        # Nobody waits at the other end of a refresh.
+        oldest = waiting.order_by(row.kind == REFRESH, row.id).limit(1)
         # An idle runner only reads, which on SQLite holds up no decision.
         with self._database.read() as connection:
             if connection.scalar(oldest) is None:

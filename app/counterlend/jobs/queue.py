@@ -19,6 +19,9 @@ from counterlend.keys.roles import Caller
 from counterlend_models.errors import ModelError
 
 MAX_UNFINISHED = 32
+# A rollback may be urgent, so this kind has a runner and room of its own.
+RELEASE = "release"
+REFRESH = "refresh"  # computes a stored report
 _POLL_SECONDS = 0.2
 
 # The errors that keep their meaning on the way from a job to its caller. The first match wins.
@@ -36,6 +39,13 @@ NAMED_ERRORS: dict[str, type[Exception]] = {
 def submit(
     database: Database, clock: Clock, kind: str, product: str, arguments: Mapping[str, Any]
 ) -> str:
+    with database.write() as connection:
+        return enqueue(connection, clock, kind, product, arguments)
+
+
+def enqueue(
+    connection: sa.Connection, clock: Clock, kind: str, product: str, arguments: Mapping[str, Any]
+) -> str:
     """Return the job's id.
 
     The same job is shared while it waits. Once started it is not, as it may have read the database
@@ -43,18 +53,17 @@ def submit(
     """
     text = orjson.dumps(arguments, option=orjson.OPT_SORT_KEYS).decode()
     asked = {"kind": kind, "product": product, "arguments": text}
-    with database.write() as connection:
-        take_turn(connection, "jobs")
-        unfinished = jobs.c.finished_at.is_(None)
-        twin = sa.select(jobs.c.id).filter_by(**asked, claimed_until=None).where(unfinished)
-        if waiting := connection.scalar(twin):
-            return str(waiting)
-        count = connection.execute(sa.select(sa.func.count()).where(unfinished)).scalar_one()
-        if count >= MAX_UNFINISHED:
-            raise errors.OverloadedError
-        now = clock()
-        [job_id] = new_ids(now, 1)
-        connection.execute(sa.insert(jobs).values(id=job_id, recorded_at=now, attempt=0, **asked))
+    take_turn(connection, "jobs")
+    unfinished = jobs.c.finished_at.is_(None)
+    twin = sa.select(jobs.c.id).filter_by(**asked, claimed_until=None).where(unfinished)
+    if waiting := connection.scalar(twin):
+        return str(waiting)
+    count = connection.execute(sa.select(sa.func.count()).where(unfinished)).scalar_one()
+    if count >= MAX_UNFINISHED * (2 if kind == RELEASE else 1):
+        raise errors.OverloadedError
+    now = clock()
+    [job_id] = new_ids(now, 1)
+    connection.execute(sa.insert(jobs).values(id=job_id, recorded_at=now, attempt=0, **asked))
     return job_id
 
 

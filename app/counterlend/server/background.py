@@ -11,15 +11,18 @@ from collections.abc import Callable
 
 from prometheus_client import Gauge
 
+from counterlend.audit.subjects import product_names
 from counterlend.clock import Clock
 from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
 from counterlend.database.leases import Lease
 from counterlend.errors import UnavailableError
-from counterlend.evaluation.schedule import CheckSchedule
+from counterlend.evaluation.schedule import AFTER_START, CheckSchedule
 from counterlend.jobs.claims import Claims
 from counterlend.jobs.queue import submit
 from counterlend.logs import log
+from counterlend.monitoring.activity import count_settled
+from counterlend.monitoring.schedule import ask_for_due
 from counterlend.monitoring.shadow import behind
 from counterlend.server.job_process import run_job
 from counterlend.server.job_runner import JobRunner
@@ -36,6 +39,7 @@ class Background:
         self._settings, self._clock = settings, clock
         self._database = Database(settings)
         self._lease = Lease(self._database, clock, "background", seconds=_LEASE_SECONDS)
+        self._started = clock()
         self._checks = CheckSchedule(self._database, clock)
         self._stopping, self._leading = threading.Event(), threading.Event()
         self._registry_seen_at = time.monotonic()
@@ -53,22 +57,33 @@ class Background:
         threading.Thread(target=self._watch_registry, daemon=True).start()
         schedule = "scheduling", self._schedule_jobs, _SCHEDULE_SECONDS
         threading.Thread(target=self._repeat, args=schedule, daemon=True).start()
-        jobs = threading.Thread(target=self._run_jobs)
-        jobs.start()
+        runners = [threading.Thread(target=self._run_jobs, args=[one]) for one in (False, True)]
+        for runner in runners:
+            runner.start()
         self._repeat("lease", self._renew_lease)
         self._lease.release()
-        jobs.join()
+        for runner in runners:
+            runner.join()
 
-    def _run_jobs(self) -> None:
+    def _run_jobs(self, releases: bool) -> None:
         work = functools.partial(run_job, self._settings)
-        runner = JobRunner(Claims(self._database, self._clock), work, self._stopping)
+        claims = Claims(self._database, self._clock, releases=releases)
+        runner = JobRunner(claims, work, self._stopping)
         self._repeat("jobs", runner.run_waiting, _JOB_TICK_SECONDS)
 
     def _schedule_jobs(self) -> None:
-        if self._leading.wait(_LEASE_SECONDS):
-            for product in behind(self._database):
-                submit(self._database, self._clock, "shadow", product, {})
-            self._checks.submit_due()
+        if not self._leading.wait(_LEASE_SECONDS):
+            return
+        database, clock = self._database, self._clock
+        for product in behind(database):
+            submit(database, clock, "shadow", product, {})
+        self._checks.submit_due()
+        if clock() >= self._started + AFTER_START:
+            ask_for_due(database, clock)
+        with database.read() as connection:
+            names = product_names(connection, None)
+        for product in names:
+            count_settled(database, clock, product)
 
     def _renew_lease(self) -> None:
         leading = False

@@ -17,6 +17,8 @@ KINDS = {
     "challenger": "counterlend.monitoring.challenger:challenger_job",
     "drift": "counterlend.monitoring.drift:drift_job",
     "fairness": "counterlend.monitoring.fairness:fairness_job",
+    "refresh": "counterlend.monitoring.refresh:refresh_job",
+    "release": "counterlend.releases.requests:release_job",
     "identification": "counterlend.evaluation.rechecking:recheck",
 }
 
