@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from counterlend.charts.states import CODES, TILES
 from counterlend.errors import InvalidInputError, NotFoundError, ReleaseRefusedError
 from counterlend.training.bundling import TrainingSet, fit_bundle
 from counterlend.training.champion import Champion
 from counterlend.training.report.digest import digest
 from counterlend.training.report.page import render_report
-from counterlend.training.report.states import CODES, TILES
 from counterlend_models.arrays import take_rows
 from counterlend_models.bundle import Bundle
 from counterlend_models.errors import InvalidModelError

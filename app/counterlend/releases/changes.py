@@ -23,6 +23,7 @@ from counterlend.releases.definitions import (
     same_policy,
     under_live_policy,
 )
+from counterlend.releases.limits import policy_breaches
 from counterlend.releases.release import Release, find_live_release, live_release
 from counterlend_models.product import Product
 
@@ -109,23 +110,34 @@ def roll_back(
     database: Database, actor: Actor, name: str, *, reason: str | None = None, force: bool = False
 ) -> Released:
     """Return to the model before the live one. Repeating it goes further back."""
+    version = rollback_target(history(database, name))
+    if version is None:
+        raise ConflictError(f"{name!r} has no earlier model to roll back to.")
+    with database.read() as connection:
+        sealed = find_bundle(connection, name, version)
+    assert sealed is not None  # a foreign key
+    request = ModelRequest(name, version, sealed, "rollback", reason=reason, force=force)
+    return release_model(database, actor, request)
+
+
+def rollback_target(past: list[dict[str, Any]]) -> int | None:
+    """The model that a rollback would return to, after this `history`."""
     models: list[int] = []
-    for release in history(database, name):
+    for release in past:
         if release["kind"] == "rollback":
             models.pop()
         elif models[-1:] != [release["model_version"]]:
             models.append(release["model_version"])
-    if len(models) < 2:
-        raise ConflictError(f"{name!r} has no earlier model to roll back to.")
-    with database.read() as connection:
-        sealed = find_bundle(connection, name, models[-2])
-    assert sealed is not None  # a foreign key
-    request = ModelRequest(name, models[-2], sealed, "rollback", reason=reason, force=force)
-    return release_model(database, actor, request)
+    return models[-2] if len(models) > 1 else None
 
 
 def apply_policy(
-    database: Database, actor: Actor, policy: Product, *, reason: str | None = None
+    database: Database,
+    actor: Actor,
+    policy: Product,
+    *,
+    reason: str | None = None,
+    force: bool = False,
 ) -> Released:
     """Release a file's policy, economics, holdout and feature list for the live model."""
     with database.read() as connection:
@@ -136,12 +148,27 @@ def apply_policy(
     warnings = _effect_on_callers(recent, live, definition) + _left_for_training(policy, trained)
     if definition.model_dump() == live.product.model_dump():
         return Released(policy.name, live.model_version, live.policy_version, False, warnings)
-    versions = {"model_version": live.model_version, "policy_version": live.policy_version + 1}
+    changes = policy_changes(live.product, definition)
+    objections = " ".join(policy_breaches(live.bundle.model, definition, live, recent))
+    if objections and not (force and reason):
+        cause = " ".join([objections, *(f"{change}." for change in changes)])
+        record_refusal(database, actor, policy.name, live.model_version, cause)
+        raise ReleaseRefusedError(
+            f"The file was refused. {cause} If that is meant, as in an emergency, run the same "
+            'command with --force --reason "why".'
+        )
     with database.write() as connection:
         _go_live(
-            connection, actor, definition, replacing=live, kind="policy", reason=reason, **versions
+            connection,
+            actor,
+            definition,
+            replacing=live,
+            model_version=live.model_version,
+            policy_version=live.policy_version + 1,
+            kind="policy",
+            reason=reason,
+            overruled=objections or None,
         )
-    changes = policy_changes(live.product, definition)
     return Released(
         policy.name, live.model_version, live.policy_version + 1, True, warnings, changes
     )

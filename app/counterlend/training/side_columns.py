@@ -5,13 +5,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from counterlend.charts.states import are_states
 from counterlend.errors import InvalidInputError
 from counterlend.tapes.loans import Loans
 from counterlend.tapes.tape import Tape
 from counterlend.training.bundling import TrainingSet
 from counterlend.training.champion import Champion
 from counterlend.training.column_names import phrase, protected_basis
-from counterlend.training.report.states import are_states
 from counterlend_models.product import Product
 
 _MAX_FOUND = 8

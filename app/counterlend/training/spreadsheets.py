@@ -7,12 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
+from counterlend.csv_text import FORMULA, NUMBER
 from counterlend.errors import InvalidInputError
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _FORMATS = (*_SEPARATORS, ".jsonl", ".parquet")
-_FORMULA = r"^\s*[=+\-@＝＋－＠]|^[\t\r]"  # noqa: RUF001
-_NUMBER = r"^[+-]?\d+([.,]\d+)?$"
 
 
 def check_output(out: Path, *, source: Path) -> None:
@@ -58,5 +57,5 @@ def as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _quoted(text: pl.Expr) -> pl.Expr:
-    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    is_formula = text.str.contains(FORMULA) & ~text.str.contains(NUMBER)
     return pl.when(~is_formula).then(text).otherwise("'" + text)

@@ -1,33 +1,38 @@
 """The report's charts, as Plotly figures in plain dictionaries."""
 
-import html
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
-from counterlend.training.report.states import CODES, TILES
+from counterlend.charts.figures import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Figure,
+    error_bars,
+    guide,
+    label_text,
+    labelled_axis,
+    make_figure,
+    share_axis,
+)
+from counterlend.charts.states import Tile, tile_map
 from counterlend_models.risk.findings import FeatureProfile, Findings, Slice
-
-Figure: TypeAlias = dict[str, Any]
-
-# Told apart with any form of colour blindness.
-BLUE, ORANGE, GREY = "#0b62a4", "#d55e00", "#cbd2d9"
-_MAX_LABEL = 26
 
 
 def roc(findings: Findings, bad: str, good: str) -> Figure:
     return make_figure(
-        [_guide([0, 1], [0, 1], "Chance"), _line(findings.roc, "Model")],
-        x=_share(f"Share of {good} flagged"),
-        y=_share(f"Share of {bad} flagged"),
+        [guide([0, 1], [0, 1], "Chance"), _line(findings.roc, "Model")],
+        x=share_axis(f"Share of {good} flagged"),
+        y=share_axis(f"Share of {bad} flagged"),
     )
 
 
 def precision_recall(findings: Findings) -> Figure:
     rate = findings.figures["default_rate"].value
     return make_figure(
-        [_guide([0, 1], [rate, rate], "Chance"), _line(findings.precision_recall, "Model")],
-        x=_share("Recall"),
-        y=_share("Precision"),
+        [guide([0, 1], [rate, rate], "Chance"), _line(findings.precision_recall, "Model")],
+        x=share_axis("Recall"),
+        y=share_axis("Precision"),
     )
 
 
@@ -35,7 +40,9 @@ def calibration(bands: Sequence[Slice], predicted: str, rate: str) -> Figure:
     top = max((max(band.mean_pd, band.default_rate.high) for band in bands), default=1)
     observed = _rates(bands, [band.mean_pd for band in bands], "Observed")
     return make_figure(
-        [_guide([0, top], [0, top], "Perfect"), observed], x=_share(predicted), y=_share(rate)
+        [guide([0, top], [0, top], "Perfect"), observed],
+        x=share_axis(predicted),
+        y=share_axis(rate),
     )
 
 
@@ -55,7 +62,7 @@ def bands(slices: Sequence[Slice], rate: str, predicted: str | None = None) -> F
         traces,
         x=labelled_axis([label.replace(" to under ", " to <") for label in labels]),
         y={"title": {"text": "Loans"}, "side": "right", "showgrid": False},
-        yaxis2=_share(rate) | {"overlaying": "y", "side": "left", "tickmode": "auto"},
+        yaxis2=share_axis(rate) | {"overlaying": "y", "side": "left", "tickmode": "auto"},
     )
 
 
@@ -77,12 +84,12 @@ def dependence(feature: FeatureProfile, predicted: str) -> Figure:
     if not curve:
         bars = {"type": "bar", "y": [y for _, y in levels], "marker": {"color": BLUE}}
         x = labelled_axis([label for label, _ in levels])
-        return make_figure([bars], x=x, y=_share(predicted), showlegend=False)
+        return make_figure([bars], x=x, y=share_axis(predicted), showlegend=False)
     ends = [curve[0][0], curve[-1][0]]
     traces = [_line(curve, "At this value", mode="lines+markers")]
-    traces += [_guide(ends, [y, y], "If missing") for _, y in levels]
+    traces += [guide(ends, [y, y], "If missing") for _, y in levels]
     return make_figure(
-        traces, x={"title": {"text": label_text(feature.name, 50)}}, y=_share(predicted)
+        traces, x={"title": {"text": label_text(feature.name, 50)}}, y=share_axis(predicted)
     )
 
 
@@ -99,64 +106,11 @@ def correlations(findings: Findings) -> Figure:
 
 
 def state_map(slices: Sequence[Slice], values: Sequence[float], top: float) -> Figure:
-    pairs = zip(slices, values, strict=True)
-    found = {CODES.get(each.label): (each, value) for each, value in pairs}
-    shades: list[list[float | None]] = [[None] * 11 for _ in range(8)]
-    texts, hovers = [], []
-    for code, (column, row) in TILES.items():
-        each, value = found.get(code, (None, None))
-        shades[row][column] = value
-        texts.append(f"<b>{code}</b><br>" + ("–" if value is None else f"{value:.1%}"))
-        hovers.append(f"{code}: {each.loans:,} loans" if each else f"{code}: too few loans")
-    gaps = {"type": "heatmap", "xgap": 3, "ygap": 3, "hoverinfo": "skip", "showscale": False}
-    land = [[1 if (x, y) in TILES.values() else None for x in range(11)] for y in range(8)]
-    columns, rows = zip(*TILES.values(), strict=True)
-    labels = {"x": columns, "y": rows, "mode": "text", "text": texts, "hovertext": hovers}
-    return make_figure(
-        [
-            gaps | {"z": land, "colorscale": [[0, "#eef1f4"], [1, "#eef1f4"]]},
-            gaps
-            | {"z": shades, "zmin": 0, "zmax": top}
-            | {"colorscale": [[0, "#fff3d6"], [1, "#f07b2e"]]},
-            labels | {"hoverinfo": "text", "textfont": {"size": 10, "color": "#111"}},
-        ],
-        x={"visible": False, "range": [-0.5, 10.5]},
-        y={"visible": False, "range": [7.5, -0.5]},
-        showlegend=False,
-        margin=dict.fromkeys("lrtb", 4),
-        height=360,
-    )
-
-
-def make_figure(traces: list[Figure], *, x: Figure, y: Figure, **layout: Any) -> Figure:
-    common = {"automargin": True, "fixedrange": True, "gridcolor": "#e9edf1"}
-    return {
-        "data": traces,
-        "layout": {
-            "height": 320,
-            "margin": {"l": 55, "r": 20, "t": 30, "b": 45},
-            "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#1f2933"},
-            "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0},
-            "xaxis": common | x,
-            "yaxis": common | y,
-            **layout,
-        },
+    tiles = {
+        each.label: Tile(value, f"{value:.1%}", f"{each.loans:,} loans")
+        for each, value in zip(slices, values, strict=True)
     }
-
-
-def label_text(text: str, most: int) -> str:
-    """Plotly reads tags and links in its labels, so users' text is escaped."""
-    short = text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-    return html.escape(short, quote=False)
-
-
-def labelled_axis(labels: Sequence[str], most: int = _MAX_LABEL) -> Figure:
-    ticks = [label_text(label, most) for label in labels]
-    return {"tickvals": list(range(len(labels))), "ticktext": ticks, "showgrid": False}
-
-
-def _share(title: str) -> Figure:
-    return {"title": {"text": title}, "tickformat": ".1~%", "rangemode": "tozero"}
+    return tile_map(tiles, 0, top, [[0, "#fff3d6"], [1, "#f07b2e"]], absent="too few loans")
 
 
 def _line(points: Sequence[tuple[float, float]], name: str, **style: Any) -> Figure:
@@ -164,18 +118,8 @@ def _line(points: Sequence[tuple[float, float]], name: str, **style: Any) -> Fig
     return {"x": x, "y": y, "name": name, "mode": "lines", "line": {"color": BLUE}} | style
 
 
-def _guide(x: list[float], y: list[float], name: str) -> Figure:
-    line = {"color": "#7b8794", "dash": "dash", "width": 1}
-    return {"x": x, "y": y, "name": name, "mode": "lines", "line": line}
-
-
 def _rates(slices: Sequence[Slice], x: Sequence[float], name: str) -> Figure:
     rates = [each.default_rate for each in slices]
-    errors = {
-        "array": [rate.high - rate.value for rate in rates],
-        "arrayminus": [rate.value - rate.low for rate in rates],
-        "thickness": 1,
-        "width": 3,
-    }
+    errors = error_bars([(rate.value, rate.low, rate.high) for rate in rates])
     points = list(zip(x, (rate.value for rate in rates), strict=True))
     return _line(points, name, mode="markers", marker={"color": ORANGE, "size": 7}, error_y=errors)

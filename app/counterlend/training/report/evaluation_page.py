@@ -6,12 +6,12 @@ from pathlib import Path
 
 from plotly.offline import get_plotlyjs
 
+from counterlend.charts import figures
 from counterlend.evaluation.cutoff_change import SideBySide
-from counterlend.training.report import charts
 from counterlend.training.report.page import templates
 from counterlend_models.evaluation.results import Evaluation, Plot, Series
 
-_COLOURS = charts.BLUE, charts.ORANGE, "#7b8794"
+_COLOURS = figures.BLUE, figures.ORANGE, figures.SLATE
 _MAX_TICKS = 12
 
 
@@ -28,7 +28,7 @@ def write_page(path: Path, title: str, shown: Evaluation | SideBySide) -> None:
     path.write_text(page, encoding="utf-8")
 
 
-def figure(plot: Plot) -> charts.Figure:
+def figure(plot: Plot) -> figures.Figure:
     labels = list(
         dict.fromkeys(x for series in plot.series for x in series.x if isinstance(x, str))
     )
@@ -37,10 +37,10 @@ def figure(plot: Plot) -> charts.Figure:
     for previous, series in zip([None, *plot.series], plot.series, strict=False):
         colour += not (series.joined and previous and not previous.joined)
         traces.append(_trace(series, labels, _COLOURS[colour % len(_COLOURS)]))
-    x: charts.Figure = {"title": {"text": charts.label_text(plot.x_title, 60)}, "zeroline": False}
+    x: figures.Figure = {"title": {"text": figures.label_text(plot.x_title, 60)}, "zeroline": False}
     if labels:
         step = 1 + (len(labels) - 1) // _MAX_TICKS
-        x |= charts.labelled_axis(labels[::step]) | {"tickvals": list(range(0, len(labels), step))}
+        x |= figures.labelled_axis(labels[::step]) | {"tickvals": list(range(0, len(labels), step))}
     mark = {
         "type": "line",
         "x0": plot.marked_x,
@@ -50,12 +50,12 @@ def figure(plot: Plot) -> charts.Figure:
         "y1": 1,
     }
     shapes = [] if plot.marked_x is None else [mark | {"line": {"dash": "dash", "width": 1}}]
-    y = {"title": {"text": charts.label_text(plot.y_title, 45)}}
-    return charts.make_figure(traces, x=x, y=y, shapes=shapes, showlegend=len(traces) > 1)
+    y = {"title": {"text": figures.label_text(plot.y_title, 45)}}
+    return figures.make_figure(traces, x=x, y=y, shapes=shapes, showlegend=len(traces) > 1)
 
 
-def _trace(series: Series, labels: list[str], colour: str) -> charts.Figure:
-    trace: charts.Figure = {
+def _trace(series: Series, labels: list[str], colour: str) -> figures.Figure:
+    trace: figures.Figure = {
         "x": [labels.index(x) if isinstance(x, str) else x for x in series.x],
         "y": series.y,
         "name": html.escape(series.name),

@@ -8,11 +8,11 @@ import jinja2
 import numpy as np
 from plotly.offline import get_plotlyjs
 
+from counterlend.charts.states import CODES, are_states
 from counterlend.releases.bundles import Sealed
 from counterlend.settings import Settings
 from counterlend.training.report import charts
 from counterlend.training.report.points_table import points_csv, points_table
-from counterlend.training.report.states import CODES, are_states
 from counterlend.training.report.wording import cautions, words_for
 from counterlend_models.arrays import expit
 from counterlend_models.bundle import Bundle

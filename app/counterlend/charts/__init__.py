@@ -1,0 +1,1 @@
+"""Plotly figures in plain dictionaries, for the reports and the console."""
