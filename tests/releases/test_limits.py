@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -7,7 +8,16 @@ from counterlend.registry.aliases import Aliases
 from counterlend.registry.client import CHAMPION, GATE_TAG, Registry
 from counterlend.releases.changes import history, roll_back
 from counterlend_models.bundle import Bundle
-from tests.support.bank import NAME, changed, recalibrated, simulated_applications, with_product
+from counterlend_models.simulator.lender import PRODUCT_FILE
+from tests.support.bank import (
+    GOOD,
+    NAME,
+    application,
+    changed,
+    recalibrated,
+    simulated_applications,
+    with_product,
+)
 from tests.support.commands import invoke
 
 
@@ -65,10 +75,44 @@ def test_auc_is_compared_on_the_same_rows_where_training_could(sqlite_bank, bund
         sqlite_bank.release(Bundle.model_validate(document), 4)
 
 
-def test_a_change_of_cut_offs_is_not_held_against_the_model(sqlite_bank, bundle):
+def test_a_live_model_that_is_flattered_and_still_no_better_does_not_block(sqlite_bank, bundle):
+    document = with_metrics(bundle, auc=0.6, champion_auc=0.61).model_dump()
+    document["training"] |= {"champion_version": 1, "champion_may_have_seen_test_rows": True}
+    assert sqlite_bank.release(Bundle.model_validate(document), 2).changed
+
+
+def test_a_policy_that_comes_with_a_model_meets_the_limit_on_policies(sqlite_bank, bundle):
     sqlite_bank.decide_all(simulated_applications(200))
     strict = changed(bundle.product, policy={"approve_below": 0.0, "decline_from": 0.0})
-    assert sqlite_bank.release(with_product(bundle, strict), 2, with_policy=True).changed
+    with pytest.raises(ReleaseRefusedError, match="max_changed_by_policy") as refusal:
+        sqlite_bank.release(with_product(bundle, strict), 2, with_policy=True)
+    assert "max_changed_decisions" not in str(refusal.value)
+
+
+def test_a_slip_in_a_policy_is_refused_until_it_is_forced(sqlite_bank, bundle, tmp_path):
+    bank, slip = sqlite_bank, {"approve_below": 0.012}
+    bank.clock.now = datetime.now(UTC)  # the command's clock
+    bank.decide_all([application(GOOD) for _ in range(60)])
+    assert bank.set_policy(policy={"approve_below": 0.0}).changed  # one applicant, many times
+    bank.set_policy()
+    bank.decide_all(simulated_applications(200))
+    assert bank.set_policy(policy={"approve_below": 0.11}).changed
+    for tables, cause in [
+        ({"policy": slip}, r"from approve to refer.* 0.11 to 0.012.*--force --reason"),
+        ({"policy": slip, "release": {"max_changed_by_policy": 1.0}}, "is 0.25"),
+        ({"policy": {"approve_below": 0.9, "decline_from": 0.9}}, "from decline to approve"),
+        ({"features": {"sanctioned": {"type": "boolean", "model": False}}}, "to a 422 error"),
+    ]:
+        with pytest.raises(ReleaseRefusedError, match=cause):
+            bank.set_policy(**tables)
+    assert bank.decide(GOOD)["decision"] == "approve"
+
+    file = tmp_path / "stop.toml"
+    file.write_text(PRODUCT_FILE.replace("approve_below = 0.12", "approve_below = 0.0"))
+    invoke(bank, "policy", "apply", file, "--force", "--reason", "Fraud wave")
+    bank.catch_up()
+    assert bank.decide(GOOD)["holdout"]["policy_decision"] == "refer"
+    assert "max_changed_by_policy" in history(bank.database, NAME)[-1]["overruled"]
 
 
 def test_an_alias_move_can_be_made_to_wait_for_an_admin(sqlite_bank, bundle):

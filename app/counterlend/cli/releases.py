@@ -94,13 +94,17 @@ def history(name: ProductArgument, as_json: AsJson = False) -> None:
 
 
 @policy_commands.command()
-def apply(file: ProductFileArgument, reason: Reason = None, as_json: AsJson = False) -> None:
+def apply(
+    file: ProductFileArgument, reason: Reason = None, force: Force = False, as_json: AsJson = False
+) -> None:
     """Release the file's policy, economics and holdout for the live model."""
     from counterlend.releases.changes import apply_policy
     from counterlend.releases.product_file import read_product_file
 
+    check_force(force, reason)
     policy, workspace = read_product_file(file), Workspace()
-    show_release(apply_policy(workspace.database, workspace.actor, policy, reason=reason), as_json)
+    released = apply_policy(workspace.database, workspace.actor, policy, reason=reason, force=force)
+    show_release(released, as_json)
 
 
 @holdout_commands.command()

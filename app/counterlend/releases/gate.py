@@ -12,8 +12,8 @@ from counterlend.database.decision_tables import decisions
 from counterlend.database.ids import first_id_at
 from counterlend.errors import ReleaseRefusedError
 from counterlend.releases.bundles import Sealed
-from counterlend.releases.definitions import model_inputs
-from counterlend.releases.limits import MIN_REQUESTS, breaches
+from counterlend.releases.definitions import model_inputs, same_policy
+from counterlend.releases.limits import MIN_REQUESTS, breaches, policy_breaches
 from counterlend.releases.release import Release
 from counterlend.releases.schema import FeatureSchema
 from counterlend_models.bundle import Bundle
@@ -65,6 +65,8 @@ def objections(
     if not candidate.is_rollback:
         try:
             found += breaches(candidate.bundle, candidate.definition, live, recent)
+            if live and not same_policy(candidate.definition, live.product):
+                found += policy_breaches(candidate.bundle.model, candidate.definition, live, recent)
         except InvalidModelError as error:
             found.append(f"It cannot be compared with the live model. {error}")
     return found

@@ -1,14 +1,16 @@
-"""The product file's limits on a new model."""
+"""The product file's limits on a new model or policy."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from counterlend.releases.release import Release
 from counterlend.releases.schema import FeatureSchema
-from counterlend_models.assessment import assess, give_ruling, undefined_formulas
+from counterlend_models.assessment import VERDICTS, assess, give_ruling, undefined_formulas
 from counterlend_models.bundle import Bundle
 from counterlend_models.causal.grid import compare_grids
 from counterlend_models.product import Product
+from counterlend_models.risk.model import RiskModel
 
 # Fewer are too few to tell a share, and are likely someone's trial calls.
 MIN_REQUESTS = 50
@@ -27,17 +29,11 @@ def breaches(
             )
     if live is None:
         return
-    # On rows that it was trained on, the live model would look better than it is.
-    facts = bundle.training
-    same_rows = facts.get("champion_version") == live.model_version and not facts.get(
-        "champion_may_have_seen_test_rows"
-    )
-    to_beat = metrics.get("champion_auc") if same_rows else live.bundle.metrics.get("auc")
+    to_beat, rows = _auc_to_beat(bundle, live)
     if "auc" in metrics and to_beat and to_beat - metrics["auc"] > limits.max_auc_drop:
         yield (
             f"Its AUC is {metrics['auc']:.3f}, and the live model's is {to_beat:.3f} on "
-            f"{'the same' if same_rows else 'its own'} test rows: release.max_auc_drop is "
-            f"{limits.max_auc_drop:g}."
+            f"{rows} test rows: release.max_auc_drop is {limits.max_auc_drop:g}."
         )
     if (changed := _changed_share(bundle, definition, live, recent)) > limits.max_changed_decisions:
         yield (
@@ -50,6 +46,55 @@ def breaches(
             f"{len(flips)} effects in the counterfactual grid change sign, such as {flips[0]}: "
             f"release.max_sign_flips is {limits.max_sign_flips}."
         )
+
+
+def policy_breaches(
+    model: RiskModel, definition: Product, live: Release, recent: list[dict[str, Any]]
+) -> Iterator[str]:
+    """The live policy's limit applies, so that a file cannot loosen its own check."""
+    if definition.policy.mode == live.product.policy.mode == "shadow":
+        return
+    # A probe that repeats one request says nothing of how many applicants would be affected.
+    distinct = {frozenset(row.items()): row for row in recent if not live.schema.faults(row)}
+    if len(distinct) < MIN_REQUESTS:
+        return
+    rows, limit = list(distinct.values()), live.product.release.max_changed_by_policy
+    answers = zip(
+        _answers(live.bundle.model, live.product, rows),
+        _answers(model, definition, rows),
+        strict=True,
+    )
+    moves = Counter(f"{before} to {after}" for before, after in answers if before != after)
+    if (changed := moves.total() / len(rows)) > limit:
+        how = ", ".join(
+            f"{count / len(rows):.1%} from {move}" for move, count in moves.most_common()
+        )
+        yield (
+            f"Its policy would change {changed:.1%} of recent decisions ({how}): "
+            f"release.max_changed_by_policy is {limit:g}."
+        )
+
+
+def _answers(model: RiskModel, product: Product, rows: list[dict[str, Any]]) -> list[str]:
+    schema = FeatureSchema(product.feature_set)
+    taken = [index for index, row in enumerate(rows) if not schema.faults(row)]
+    answers = ["a 422 error"] * len(rows)
+    if taken:
+        verdicts = assess(product, model, schema.columns([rows[index] for index in taken])).verdict
+        for index, verdict in zip(taken, verdicts.tolist(), strict=True):
+            answers[index] = VERDICTS[verdict]
+    return answers
+
+
+def _auc_to_beat(bundle: Bundle, live: Release) -> tuple[float | None, str]:
+    """The live model's AUC, and on which rows."""
+    facts, its_own = bundle.training, live.bundle.metrics.get("auc")
+    if facts.get("champion_version") == live.model_version:
+        same = bundle.metrics["champion_auc"]
+        # Rows that it was trained on can only flatter it, so a lower figure there still stands.
+        if not facts.get("champion_may_have_seen_test_rows") or (its_own and same < its_own):
+            return same, "the same"
+    return its_own, "its own"
 
 
 def _changed_share(
