@@ -1,12 +1,15 @@
 """The live model, as the one that a new version must measure up to."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
+import sqlalchemy as sa
 
 from counterlend.database.connection import Database
+from counterlend.database.control_tables import bundles
 from counterlend.releases.bundles import find_bundle, stored_versions
 from counterlend.releases.definitions import model_inputs
 from counterlend.releases.release import find_live_release
@@ -22,6 +25,10 @@ class Champion:
     bundle: Bundle
     # The new tape as the champion's own product file reads it, where that differs.
     supplied: Columns | None = None
+    # For a training on the log alone: the first day of loans that it cannot have learned from,
+    # and the first day of the loans at hand.
+    new_from: date | None = None
+    first_day: date | None = None
 
     @property
     def inputs(self) -> list[str]:
@@ -33,7 +40,9 @@ class Champion:
         its = self.bundle.training
         through, since = its.get("trained_through"), split.get("tested_from")
         same_split = its.get("split_digest") == split["split_digest"] and "imported" not in its
-        return not (same_split or (through and since and through < since))
+        earliest = date.fromisoformat(since) if since else self.first_day
+        came_later = self.new_from and earliest and self.new_from <= earliest
+        return not (same_split or came_later or (through and since and through < since))
 
     def as_rival(
         self, columns: Columns, unseen: BoolArray, split: dict[str, Any], pd_meaning: str
@@ -74,6 +83,18 @@ def find_champion(database: Database, name: str) -> Champion | None:
     with database.read() as connection:
         live = find_live_release(connection, name)
     return None if live is None else Champion(live.model_version, live.bundle)
+
+
+def find_champion_for_log(database: Database, name: str, first_day: date) -> Champion | None:
+    """No model learns from a loan that is decided after it, or that had not matured by then."""
+    if (champion := find_champion(database, name)) is None:
+        return None
+    query = sa.select(bundles.c.recorded_at).filter_by(product=name, version=champion.version)
+    with database.read() as connection:
+        new_from = connection.execute(query).scalar_one().date()
+    if through := champion.bundle.training.get("log_through"):
+        new_from = date.fromisoformat(through) + timedelta(days=1)
+    return replace(champion, new_from=new_from, first_day=first_day)
 
 
 def latest_grid(database: Database, name: str) -> Grid | None:

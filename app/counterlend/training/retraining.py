@@ -15,6 +15,7 @@ from counterlend.registry.client import CHALLENGER, Registry
 from counterlend.tapes.loans import Loans, read_loans
 from counterlend.training import side_columns
 from counterlend.training.bundling import TrainingSet
+from counterlend.training.champion import find_champion_for_log
 from counterlend.training.train import Trained, train_on
 from counterlend_models.arrays import Columns, DateArray, take_rows
 from counterlend_models.holdout.estimation import MIN_LOANS
@@ -52,19 +53,31 @@ def retrain(
         usable=featured.usable,
         tape_defaulted=None if past is None else past.defaulted,
     )
-    meaning = period.measured
+    meaning, days = period.measured, featured.log.decided_on[chosen.rows]
     source = {
         "source": "the decision log" + ("" if tape is None else f" and {tape.name}"),
         "as_of": str(period.as_of),
         "pd_meaning": meaning,
         "log_rows": len(chosen.rows),
+        "log_through": str(days.max()),
         "holdout_loans": chosen.holdout_loans,
         "effective_rows": round(chosen.effective_rows),
         "left_out": {"erased, or lacks a required feature": featured.unusable_loans},
         "notes": _notes(featured, chosen, past, meaning),
     }
     loans = training_set(product, featured, chosen, past)
-    trained = train_on(database, registry, clock, product, loans, source=source, progress=progress)
+    # A tape's loans are among the test rows, and the live model may well have learned from them.
+    champion = find_champion_for_log(database, name, days.min().item()) if past is None else None
+    trained = train_on(
+        database,
+        registry,
+        clock,
+        product,
+        loans,
+        source=source,
+        progress=progress,
+        champion=champion,
+    )
     registry.set_alias(name, CHALLENGER, trained.version)
     return trained
 
