@@ -13,6 +13,7 @@ from benchmarks.evaluation_coverage import measure
 from benchmarks.evaluation_published import STUDIES
 from counterlend_models.evaluation.did import estimate_did
 from counterlend_models.evaluation.dml import estimate_dml
+from counterlend_models.evaluation.inference import critical_value
 from counterlend_models.evaluation.iv import estimate_iv, leniency
 from counterlend_models.evaluation.nuisance import Learning
 from counterlend_models.evaluation.rdd import estimate_rdd
@@ -184,3 +185,16 @@ def test_a_borrower_s_other_loans_do_not_pass_for_leniency():
         (once.estimate, once.std_error, once.diagnostics["first_stage_f"]), rel=2e-3
     )
     assert estimate_iv(**data, clusters=data["officer"]).estimate == pytest.approx(once.estimate)
+
+
+def test_the_dynamic_effect_leaves_out_lags_that_rest_on_one_adopter():
+    unit, time = (grid.ravel() for grid in np.mgrid[:40, :16])
+    treated = time >= np.select([unit == 0, unit < 10], [2, 14], 99)
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(100):
+        drift = rng.normal(size=(40, 16)).cumsum(axis=1).ravel()
+        found = estimate_did(outcome=treated + drift, treatment=treated * 1.0, unit=unit, time=time)
+        fit = found.diagnostics["dynamic"]
+        covered.append(abs(fit.estimate - 1) < critical_value(fit.freedom) * fit.std_error)
+    # Three Monte Carlo standard errors at 100 draws.
+    assert np.mean(covered) > 0.88

@@ -196,14 +196,13 @@ def test_the_holdout_and_the_effects_register_themselves_and_are_checked_on_sche
 
 @pytest.mark.parametrize("cuts", [(0.22, 0.16), (0.16, 0.22)])
 def test_a_downturn_beside_the_change_is_not_put_down_to_it(cuts):
-    book = simulated_book(0.0, 60_000, cuts=cuts, later=lambda days: 1 + 0.5 * (days >= 0))
+    book = simulated_book(0.0, 200_000, cuts=cuts, later=lambda days: 1 + 0.5 * (days >= 0))
     book = replace(book, log=_without_reviews(book.log))
     found = ask(book, "did")
-    # Take-up times the later default rate of those moved. On tightening, the controls' lower PDs
-    # rise by less, which leaves a gap of 0.04 that no choice of slices can close.
-    truth, gap = 0.85 * 2.25 * 0.19, 0.04
-    expected = truth if cuts[1] > cuts[0] else gap - truth
-    assert found.estimate == pytest.approx(expected, abs=0.025)
+    # Take-up times the later default rate of those moved. Unscaled controls miss it by 0.04 on
+    # tightening.
+    truth = 0.85 * 2.25 * 0.19
+    assert found.estimate == pytest.approx(truth if cuts[1] > cuts[0] else -truth, abs=0.02)
 
 
 def _without_reviews(log):
@@ -218,6 +217,16 @@ def test_loans_that_reviewers_picked_do_not_stand_for_the_rest():
     found = ask(replace(book, erased=np.arange(60_000) < 7), "dml", folds=2, trees=5)
     assert found.estimate == pytest.approx(1.5 * book.log.pd.mean(), abs=3 * found.std_error)
     assert found.notes[0].startswith("Left out 7 ")
+
+
+def test_a_rare_draw_is_weighted_by_its_logged_chance_and_not_trimmed():
+    book = simulated_book(0.01, 60_000, cuts=(0.159, 0.16))
+    found = ask(book, "dml", folds=2, trees=20)
+    assert found.diagnostics["share_without_overlap"] == 0
+    assert found.estimate == pytest.approx(1.5 * book.log.pd.mean(), abs=3 * found.std_error)
+    assert found.std_error < 0.02
+    with pytest.raises(NotIdentifiedError, match="it takes 30"):
+        ask(simulated_book(0.01, 4_000), "dml")
 
 
 def test_a_holdout_that_grew_in_a_downturn_makes_no_jump():

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
 
+from counterlend.evaluation.around_change import Change
 from counterlend.evaluation.book import Book
-from counterlend.evaluation.on_log import LENDING, Change, by_reviewer, of_lending
+from counterlend.evaluation.on_log import LENDING, by_reviewer, of_lending
 from counterlend.evaluation.questions import Question
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.inference import interval_around
@@ -136,12 +137,12 @@ def _holdout(change: Change) -> Evaluation:
 
 def _per_loan(change: Change) -> Evaluation:
     """The change in defaults over the change in loans, with the delta method's error."""
-    book = change.book
-    defaults, loans = change.effect_on(book.bad), change.effect_on(book.loan)
+    book, bad = change.book, change.defaults
+    defaults, loans = change.effect_on(bad), change.effect_on(book.loan)
     if loans.estimate**2 < MIN_F * loans.std_error**2:
         raise NotIdentifiedError("The change barely moved the number of loans.")
     rate = defaults.estimate / loans.estimate
-    rest = change.effect_on(book.bad - rate * book.loan)
+    rest = change.effect_on(bad - rate * book.loan)
     error = rest.std_error / abs(loans.estimate)
     moved = (
         f"Per 100 applicants, loans changed by {100 * loans.estimate:+.1f} and defaults by "

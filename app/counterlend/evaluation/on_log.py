@@ -1,15 +1,16 @@
 """Answer a question from a product's stored decisions and outcomes."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from counterlend.errors import InvalidInputError
+from counterlend.evaluation.around_change import PERIOD_DAYS, Change
 from counterlend.evaluation.book import Book
 from counterlend.evaluation.on_files import ask_dml
 from counterlend.evaluation.questions import Question
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray, normalise_level
+from counterlend_models.arrays import BoolArray, FloatArray, normalise_level
 from counterlend_models.causal.graph import build_graph
 from counterlend_models.causal.identification import find_adjustment
 from counterlend_models.errors import NotIdentifiedError
@@ -20,9 +21,9 @@ from counterlend_models.evaluation.rdd import MIN_ROWS, estimate_rdd
 from counterlend_models.evaluation.results import Evaluation, Names
 
 LENDING = Names("default", "lending")
-_SLICES = 12
-_PERIOD_DAYS = 30
-_PERIODS_EACH_WAY = 12
+_MIN_HOLDOUT_LOANS = 30
+# Those who were not lent to are weighted by one over the rest of the chance.
+_SUREST = 0.99
 
 
 def estimate_on_log(book: Book, question: Question) -> Evaluation:
@@ -31,14 +32,11 @@ def estimate_on_log(book: Book, question: Question) -> Evaluation:
     if question.design == "iv":
         return by_reviewer(book, book.scored, question)
     if question.design == "dml":
-        return (
-            _of_a_feature(book, question)
-            if question.treatment
-            else of_lending(book, _reach(book), question)
-        )
+        return (_of_a_feature if question.treatment else _of_lending_in_reach)(book, question)
     if question.unit:
         return _of_a_rollout(book, question)
-    return Change.of(book, book.change(question.since)).effect_on(book.bad, question.method)
+    change = Change.of(book, book.change(question.since))
+    return change.effect_on(change.defaults, question.method)
 
 
 def at_the_cutoff(book: Book, bandwidth: float | None = None) -> Evaluation:
@@ -97,20 +95,38 @@ def by_reviewer(book: Book, rows: BoolArray, question: Question) -> Evaluation:
     )
 
 
-def of_lending(book: Book, rows: BoolArray, question: Question) -> Evaluation:
+def of_lending(
+    book: Book, rows: BoolArray, question: Question, chance: FloatArray | None = None
+) -> Evaluation:
     """The default rate were all of these applicants lent to, if the features explain who was.
 
     A reviewer knows more than the features do, so a loan that one approved stands for nobody.
     """
     controls = question.controls or ["pd", *book.product.feature_set.modelled]
     averaged = question.model_copy(update={"method": question.method or "aipw"})
-    return _adjusted(book, rows, averaged, controls, book.loan * book.log.sampled, LENDING)
+    return _adjusted(book, rows, averaged, controls, book.loan * book.log.sampled, LENDING, chance)
 
 
-def _reach(book: Book) -> BoolArray:
-    """With a holdout, those whom it or the policy could approve. With none, overlap decides."""
-    log = book.log
-    return book.scored & ((log.approval_probability > 0) | ~log.overridden.any())
+def _of_lending_in_reach(book: Book, question: Question) -> Evaluation:
+    """With a holdout, of those whom it or the policy could approve. With none, overlap decides."""
+    log, rows = book.log, book.scored
+    if not (rows & log.overridden).any():
+        return of_lending(book, rows, question)
+    rows = rows & (log.approval_probability > 0) & ~book.erased
+    loans = np.count_nonzero(rows & log.overridden & log.sampled & log.labels.known)
+    if loans < _MIN_HOLDOUT_LOANS:
+        raise NotIdentifiedError(
+            f"The holdout has {loans} matured loans, and it takes {_MIN_HOLDOUT_LOANS} to stand "
+            "for the applicants whom the policy turned down."
+        )
+    chance = np.zeros(len(log))
+    chance[rows] = np.minimum(1 / log.sample(rows).weigh().potential, _SUREST)
+    result = of_lending(book, rows | (book.scored & book.erased), question, chance)
+    assumption = (
+        "Draws follow their logged probabilities, and among alike applicants take-up is unrelated "
+        "to default."
+    )
+    return replace(result, assumption=assumption)
 
 
 def _of_a_feature(book: Book, question: Question) -> Evaluation:
@@ -141,6 +157,7 @@ def _adjusted(
     controls: list[str],
     treatment: FloatArray,
     names: Names,
+    chance: FloatArray | None = None,
 ) -> Evaluation:
     erased, rows = np.count_nonzero(rows & book.erased), rows & ~book.erased
     result = ask_dml(
@@ -150,6 +167,7 @@ def _adjusted(
         controls=book.columns(controls, rows),
         by=book.columns(question.by, rows),
         clusters=book.log.applicant[rows],
+        propensity=None if chance is None else chance[rows],
         names=names,
     )
     left_out = [f"Left out {erased:,} applications whose features were erased."] if erased else []
@@ -172,86 +190,7 @@ def _of_a_rollout(book: Book, question: Question) -> Evaluation:
         outcome=book.bad[rows],
         treatment=(is_chosen & (days >= 0)) * 1.0,
         unit=np.where(codes < 0, np.nan, codes),
-        time=days // _PERIOD_DAYS,
+        time=days // PERIOD_DAYS,
         method=cast(Method | None, question.method),
         names=Names("default", "the rollout"),
     )
-
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    """One move of the approval cut-off, and the matured applications before and after it."""
-
-    book: Book
-    era: int
-    rows: BoolArray
-    moved: BoolArray  # with a PD between the two cut-offs
-
-    @classmethod
-    def of(cls, book: Book, era: int) -> Self:
-        low, high = sorted(each.policy.approve_below for each in book.eras[era - 1 : era + 1])
-        rows = book.scored & ((book.era == era) | (book.era == era - 1))
-        return cls(book, era, rows, rows & (book.log.pd >= low) & (book.log.pd < high))
-
-    @property
-    def after(self) -> BoolArray:
-        after: BoolArray = self.book.era == self.era
-        return after
-
-    def effect_on(self, outcome: FloatArray, method: Any = None) -> Evaluation:
-        """Slices of PD are the units. The nearest that kept the old decision are the controls."""
-        book, after = self.book, self.after
-        for side, when in (after, "after"), (~after, "before"):
-            if not (self.moved & side).any():
-                raise NotIdentifiedError(
-                    f"No application between the two cut-offs has matured from {when} the change."
-                )
-        days = (
-            (book.log.decided_on - np.datetime64(book.eras[self.era].began_on))
-            .astype("m8[D]")
-            .astype(np.int64)
-        )
-        period = np.where(after, days // _PERIOD_DAYS, np.minimum(days // _PERIOD_DAYS, -1))
-        unit = self._slices()
-        rows = (unit >= 0) & (period >= -_PERIODS_EACH_WAY) & (period < _PERIODS_EACH_WAY)
-        shared = np.intersect1d(book.model_version[rows & after], book.model_version[rows & ~after])
-        if not shared.size:
-            raise NotIdentifiedError(
-                "The model changed with the cut-off, so one PD does not mean the same applicants "
-                "before and after."
-            )
-        rescored = rows & ~np.isin(book.model_version, shared)
-        rows &= ~rescored
-        result = estimate_did(
-            outcome=outcome[rows],
-            treatment=(self.moved & after)[rows].astype(float),
-            unit=unit[rows],
-            time=period[rows],
-            method=method,
-            names=Names("defaults per applicant", "the new cut-off"),
-        )
-        variation = (
-            f"Compares the change around {book.eras[self.era].began_on} among applicants between "
-            "the two cut-offs with the change among those at nearby PDs, who kept the old "
-            f"decision. Units are slices of PD, and periods are {_PERIOD_DAYS} days."
-        )
-        left_out = f"Left out {rescored.sum():,} applications that another model scored."
-        notes = [left_out, *result.notes] if rescored.any() else result.notes
-        return replace(result, variation=variation, notes=notes)
-
-    def _slices(self) -> IntArray:
-        pd, eras = self.book.log.pd, self.book.eras[self.era - 1 : self.era + 1]
-        first, last = sorted(era.policy.decline_from for era in eras)
-        # Where the other cut-off moved as well, decisions changed too.
-        others = self.rows & ~self.moved & ~((pd >= first) & (pd < last))
-        middle, size, unit = pd[self.moved].mean(), int(self.moved.sum()), np.full(len(pd), -1)
-        # A downturn raises defaults only where there are loans, so only applicants who are still
-        # treated as the moved ones were can show what would have become of them.
-        loosened = eras[1].policy.approve_below > eras[0].policy.approve_below
-        others &= pd > middle if loosened else pd < middle
-        for number, part in enumerate((self.moved, others)):
-            rows = np.flatnonzero(part)
-            if len(nearest := rows[np.argsort(np.abs(pd[rows] - middle), kind="stable")[:size]]):
-                edges = np.quantile(pd[nearest], np.arange(1, _SLICES) / _SLICES)
-                unit[nearest] = number * _SLICES + edges.searchsorted(pd[nearest])
-        return unit

@@ -56,6 +56,7 @@ class CrossFit:
     treatment: FloatArray
     predictions: FloatArray  # as `Learner.predict` gives them
     clusters: IntArray | None = None
+    is_logged: bool = False  # the treatment's row holds known chances, and no guess
 
 
 def estimate_dml(
@@ -67,6 +68,7 @@ def estimate_dml(
     by: Columns | None = None,
     effect_learner: EffectLearner | None = "forest",
     clusters: IntArray | None = None,
+    propensity: FloatArray | None = None,
     learning: Learning = _USUAL,
     names: Names = UNNAMED,
 ) -> Evaluation:
@@ -75,6 +77,8 @@ def estimate_dml(
     `linear` relates the residuals of the outcome and the treatment. `aipw` takes a treatment of 0
     or 1, and averages over all rows that have counterparts. Controls are numbers or text, and may
     have gaps. Effects are broken down `by` these columns, and by what `effect_learner` predicts.
+    `propensity` is each row's chance of treatment, strictly between 0 and 1, where the design
+    fixed it. No row is then left out for want of counterparts.
     """
     notes: list[str] = []
     kept = complete({names.outcome: outcome, names.treatment: treatment}, notes)
@@ -100,7 +104,11 @@ def estimate_dml(
         fold: Learner.fit(training, fold, encoder.feature_types, learning, binary)
         for fold in range(learning.folds)
     }
-    fitted = CrossFit(outcome, treatment, predict_unseen(block, learners), codes)
+    fitted = CrossFit(
+        outcome, treatment, predict_unseen(block, learners), codes, propensity is not None
+    )
+    if propensity is not None:
+        fitted.predictions[1] = propensity[used]
     segments = {name: segment_codes(column[used]) for name, column in (by or {}).items()}
     if effect_learner:
         residuals = fitted.predictions[:2] * (effect_learner == "forest")
@@ -238,6 +246,9 @@ def conclude(
 def _overlap(fitted: CrossFit, names: Names) -> tuple[Check, np.ndarray | None]:
     """And, for a treatment of 0 or 1, which rows have counterparts."""
     treatment, predicted = fitted.treatment, fitted.predictions[1]
+    if fitted.is_logged:
+        reading = f"Every case had a known chance of treatment, of {predicted.min():.2%} or more."
+        return Check("overlap", "passed", reading, 0.0), np.ones(len(treatment), dtype=bool)
     unexplained, inside, outside = float((treatment - predicted).var() / treatment.var()), None, 0.0
     if is_binary(treatment):
         odds = (

@@ -68,7 +68,7 @@ class _Cell:
 @dataclass(frozen=True, slots=True)
 class EventStudy:
     by_group: Fit  # each unit's mean effect since it adopted, averaged over units
-    dynamic: Fit  # the mean over periods since adoption
+    dynamic: Fit | None  # the mean over the periods since adoption that are `measured`
     cells: list[dict[str, str | float]]
     offsets: IntArray  # periods since adoption; −1 is the base, and is left out
     effects: FloatArray
@@ -133,17 +133,22 @@ class EventStudy:
         effects, influences = events.finish()
         found = np.flatnonzero(events.weight)
         covariance = (influences @ influences.T)[np.ix_(found, found)]
-        since = (after := found + earliest >= 0) / after.sum()
         adopters = np.count_nonzero(events.shares, axis=1)[found]
+        measured, dynamic = adopters >= MIN_ARM, None
+        freedoms = np.maximum(freedom * ((adopters - 1) / max(adopters.max() - 1, 1)), 1)
+        if (lags := measured & (found + earliest >= 0)).any():
+            since = lags / lags.sum()
+            error = math.sqrt(since @ covariance @ since)
+            dynamic = Fit(float(since @ effects[found]), error, float(1 / (since @ (1 / freedoms))))
         return cls(
             Fit(float(overall), math.sqrt(influence @ influence), freedom),
-            Fit(float(since @ effects[found]), math.sqrt(since @ covariance @ since), freedom),
+            dynamic,
             cells,
             found + earliest,
             effects[found],
             covariance,
-            adopters >= MIN_ARM,
-            np.maximum(freedom * ((adopters - 1) / max(adopters.max() - 1, 1)), 1),
+            measured,
+            freedoms,
             int(starts[periods] - np.count_nonzero(group.shares)),
             "never treated" if never else "not yet treated",
         )
