@@ -1,0 +1,129 @@
+"""The fairness report, from the stored log."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, time, timedelta
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+from dateutil.relativedelta import relativedelta
+
+from counterlend.charts.states import CODES, are_states
+from counterlend.clock import Clock
+from counterlend.database.bulk import find_rows
+from counterlend.database.connection import Database
+from counterlend.database.decision_tables import decisions
+from counterlend.database.outcome_tables import reviews
+from counterlend.monitoring.fairness_questions import FairnessOptions
+from counterlend.outcomes.inputs import as_columns, decode_features
+from counterlend.outcomes.log import load_log
+from counterlend.outcomes.period import READ_SECONDS, Period
+from counterlend.validation import validated
+from counterlend_models.arrays import Columns
+from counterlend_models.assessment import REFER, VERDICTS
+from counterlend_models.holdout.log import DecisionLog
+from counterlend_models.monitors.fairness import report_on
+from counterlend_models.monitors.fairness_controls import Sampled, control_names
+from counterlend_models.monitors.fairness_population import Latest, Population, merge_spellings
+from counterlend_models.monitors.fairness_results import FairnessReport
+from counterlend_models.product import Product
+
+# How long after its horizon a vintage may still be the latest mature one.
+_REPORTING_MONTHS = 3
+_KEYS_PER_QUERY, _KEY_BYTES = 2_000, 16
+_WAITING = len(VERDICTS)
+_POSTAL_CODES = {spelling: code.lower() for spelling, code in CODES.items()}
+
+
+@dataclass(frozen=True, slots=True)
+class _Window(Period):
+    earliest: datetime | None = None
+    mode: str = "live"
+
+    def decisions(self, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
+        row = decisions.c
+        return sa.select(*columns).where(
+            row.product == self.product.name,
+            row.mode == self.mode,
+            row.recorded_at >= self.earliest,
+            row.recorded_at < self.end,
+        )
+
+
+def fairness_job(
+    database: Database, clock: Clock, name: str, arguments: dict[str, Any]
+) -> FairnessReport:
+    asked = validated(FairnessOptions, **arguments)
+    with database.read(READ_SECONDS) as connection:
+        window = _window(Period.of(connection, clock, name, asked.as_of), asked)
+        log, latest, keys = _load(connection, window)
+        population = Population.of(log, asked.days, latest)
+        sampled = Sampled.of(population)
+        supplied = _features(connection, window.product, keys[population.rows[sampled.places]])
+    report = report_on(
+        log, population, sampled, supplied, product=window.product, shadow=asked.shadow
+    )
+    if window.product.policy.mode == "shadow" and not asked.shadow:
+        hint = "The product is in shadow mode. Ask for `shadow` to report on those decisions."
+        return replace(report, warnings=[hint, *report.warnings])
+    return report
+
+
+def _window(period: Period, asked: FairnessOptions) -> _Window:
+    """Calibration needs as many days again, from before the horizon."""
+    months = period.product.outcome.horizon_months + _REPORTING_MONTHS
+    first = period.as_of - timedelta(days=asked.days) - relativedelta(months=months, day=1)
+    return _Window(
+        period.product,
+        period.as_of,
+        earliest=datetime.combine(first, time(), UTC),
+        mode="shadow" if asked.shadow else "live",
+    )
+
+
+def _load(connection: sa.Connection, window: _Window) -> tuple[DecisionLog, Latest, pl.DataFrame]:
+    """Also the key and the sequence of each application's latest revision."""
+    row = decisions.c
+    reviewed = sa.exists().where(
+        reviews.c.decision_id == row.id, reviews.c.recorded_at < window.end
+    )
+    answer = sa.case(
+        {name: index for index, name in enumerate(VERDICTS)}
+        | {"refer": sa.case((reviewed, REFER), else_=_WAITING)},
+        value=row.decision,
+    )
+    extra = [
+        row.groups,
+        answer.label("answer"),
+        # Null for the many that were never revised, which costs less to read.
+        sa.case((row.sequence > 1, row.pd)).label("revised_pd"),
+        sa.case((row.sequence > 1, row.policy_decision == "approve")).label("revised_approval"),
+    ]
+    loaded = load_log(connection, window, extra=extra, decoded=[pl.col("answer").cast(pl.Int8)])
+    log, frame = loaded.log, loaded.frame
+    latest = Latest(
+        pd=frame["revised_pd"].fill_null(pl.Series(log.pd)).to_numpy(),
+        by_policy=frame["revised_approval"].fill_null(pl.Series(log.policy_approved)).to_numpy(),
+        answer=frame["answer"].replace(_WAITING, REFER).to_numpy(),
+        waiting=(frame["answer"] == _WAITING).to_numpy(),
+    )
+    states = {name: _POSTAL_CODES for name, each in log.groups.items() if are_states(each.levels)}
+    log = replace(log, groups=merge_spellings(log.groups, states))
+    return log, latest, frame.select("application_key", "sequence")
+
+
+def _features(connection: sa.Connection, product: Product, keys: pl.DataFrame) -> Columns | None:
+    """Of these revisions, in their order."""
+    row, features = decisions.c, product.feature_set
+    by, needed = [row.application_key, row.sequence], features.with_inputs(control_names(product))
+    batches = []
+    for batch in keys.iter_slices(_KEYS_PER_QUERY):
+        wanted = [
+            (key.to_bytes(_KEY_BYTES, "little", signed=True), sequence)
+            for key, sequence in batch.iter_rows()
+        ]
+        found = find_rows(connection, [*by, row.features], by, wanted)
+        stored = {(key, sequence): text for key, sequence, text in found}
+        texts = pl.Series([*map(stored.get, wanted)], dtype=pl.String)
+        batches.append(pl.select(decode_features(pl.lit(texts), features, needed)).to_series())
+    return as_columns(pl.concat(batches)) if batches else None

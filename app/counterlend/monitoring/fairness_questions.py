@@ -1,0 +1,17 @@
+"""What may be asked of the fairness report. Workers import this, so it needs nothing heavy."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from counterlend.outcomes.events import IsoDate
+
+
+class FairnessOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    as_of: IsoDate | None = Field(
+        default=None, description="Use only what was recorded by the end of this day, in UTC."
+    )
+    days: int = Field(default=365, ge=1, le=3_660, description="The window, which ends on `as_of`.")
+    shadow: bool = Field(
+        default=False, description="Report on decisions made in shadow mode, in place of live ones."
+    )
