@@ -14,7 +14,7 @@ from counterlend.outcomes.inputs import groupings
 from counterlend.outcomes.period import Period
 from counterlend.outcomes.standing import standing_events
 from counterlend_models.assessment import APPROVE, VERDICTS
-from counterlend_models.holdout.labels import Labels, LoanEvents, label_loans
+from counterlend_models.holdout.labels import LoanEvents, label_loans
 from counterlend_models.holdout.log import DecisionLog
 
 # As one integer, a key joins and sorts several times as fast.
@@ -28,6 +28,7 @@ class Loaded:
     log: DecisionLog
     # In the log's order. Extra columns are the latest revision's, unless asked for `as_drawn`.
     frame: pl.DataFrame
+    events: LoanEvents | None = None  # when asked for
 
 
 def load_log(
@@ -37,6 +38,7 @@ def load_log(
     extra: Sequence[sa.ColumnElement[Any]] = (),
     decoded: Sequence[pl.Expr] = (),
     as_drawn: Sequence[str] = (),
+    keep_events: bool = False,
 ) -> Loaded:
     """`extra` are further columns of the decisions, and `decoded` replace bulky ones.
 
@@ -53,12 +55,19 @@ def load_log(
         applicant=pl.coalesce(token, "application_key").cast(pl.Int64, wrap_numerical=True)
     ).sort("decided_on", "application_key")
     names = *_AS_DRAWN, "amount", "approved", "manual", "applicant"
+    events = _events(connection, period, frame)
     log = DecisionLog(
         **{name: frame[name].to_numpy() for name in names},
-        labels=_labels(connection, period, frame),
+        labels=label_loans(
+            decided_on=frame["decided_on"].to_numpy(),
+            approved=frame["approved"].to_numpy(),
+            events=events,
+            as_of=period.as_of,
+            outcome=period.product.outcome,
+        ),
         groups=groupings(frame["groups"]) if "groups" in frame else {},
     )
-    return Loaded(log, frame)
+    return Loaded(log, frame, events if keep_events else None)
 
 
 def _revisions(
@@ -75,7 +84,7 @@ def _revisions(
         verdict.label("verdict"),
         row.ticket.is_not(None).label("has_ticket"),
         *extra,
-    )
+    ).where(period.sampled(row.application_key, connection.dialect))
 
 
 def _one_each(revisions: pl.DataFrame, as_drawn: Sequence[str]) -> pl.DataFrame:
@@ -123,6 +132,7 @@ def _last_reviews(connection: sa.Connection, period: Period) -> pl.DataFrame:
         )
         .join_from(reviews, decisions, decisions.c.id == review.decision_id)
         .where(review.product == period.product.name, review.recorded_at < period.end)
+        .where(period.sampled(decisions.c.application_key, connection.dialect))
     )
     in_order = read_frame(connection, query, [APPLICATION_KEY]).sort("turn").drop("turn")
     return in_order.unique(["application_key", "sequence"], keep="last", maintain_order=True)
@@ -142,21 +152,18 @@ def _with_reviews(frame: pl.DataFrame, last_reviews: pl.DataFrame) -> pl.DataFra
     ).drop("review_approved", "review_amount", "latest_by_policy")
 
 
-def _labels(connection: sa.Connection, period: Period, frame: pl.DataFrame) -> Labels:
+def _events(connection: sa.Connection, period: Period, frame: pl.DataFrame) -> LoanEvents:
     standing = standing_events(before=period.end, screen=connection.dialect.name == "sqlite")
-    query = standing.where(outcomes.c.product == period.product.name)
+    query = standing.where(
+        outcomes.c.product == period.product.name,
+        period.sampled(outcomes.c.application_key, connection.dialect),
+    )
     loans = frame.select("application_key").with_row_index("loan")
     events = read_frame(connection, query, [APPLICATION_KEY]).join(loans, on="application_key")
-    return label_loans(
-        decided_on=frame["decided_on"].to_numpy(),
-        approved=frame["approved"].to_numpy(),
-        events=LoanEvents(
-            loan=events["loan"].cast(pl.Int64).to_numpy(),
-            kind=events["kind"].to_numpy(),
-            occurred_on=events["occurred_on"].to_numpy(),
-            days_past_due=events["days_past_due"].cast(pl.Float64).to_numpy(),
-            amount=events["amount"].to_numpy(),
-        ),
-        as_of=period.as_of,
-        outcome=period.product.outcome,
+    return LoanEvents(
+        loan=events["loan"].cast(pl.Int64).to_numpy(),
+        kind=events["kind"].to_numpy(),
+        occurred_on=events["occurred_on"].to_numpy(),
+        days_past_due=events["days_past_due"].cast(pl.Float64).to_numpy(),
+        amount=events["amount"].to_numpy(),
     )

@@ -21,6 +21,8 @@ READ_SECONDS = 600
 class Period:
     product: Product  # as it was released then
     as_of: date
+    since: date | None = None  # leaves out earlier decisions
+    share: float = 1.0  # of applications, picked by their keys
 
     @classmethod
     def of(cls, connection: sa.Connection, clock: Clock, name: str, as_of: date | None) -> Self:
@@ -49,10 +51,24 @@ class Period:
     def decisions(self, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
         """Shadow decisions were never acted on, so they stay out."""
         row = decisions.c
-        return sa.select(*columns).where(
+        query = sa.select(*columns).where(
             row.product == self.product.name, row.mode == "live", row.recorded_at < self.end
         )
+        return query.where(row.recorded_at >= start_of(self.since)) if self.since else query
+
+    def sampled(self, key: sa.Column[bytes], dialect: sa.Dialect) -> sa.ColumnElement[bool]:
+        """Keys are uniform hashes, so a range of them is a random sample that an index serves."""
+        if self.share >= 1:
+            return sa.true()
+        # A literal, as COPY binds nothing.
+        bound = f"{int(self.share * 2**32):08x}"
+        text = f"x'{bound}'" if dialect.name == "sqlite" else f"decode('{bound}', 'hex')"
+        return key < sa.literal_column(text)
+
+
+def start_of(day: date) -> datetime:
+    return datetime.combine(day, time(), UTC)
 
 
 def _end_of(day: date) -> datetime:
-    return datetime.combine(day + timedelta(days=1), time(), UTC)
+    return start_of(day + timedelta(days=1))
