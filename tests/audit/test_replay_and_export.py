@@ -13,7 +13,7 @@ def test_a_varied_history_replays_without_a_mismatch(bank, bundle):
     first = simulated_applications(150)
     bank.decide_all(first)
     bank.release(recalibrated(bundle, 0.3), 2)
-    bank.set_policy(policy={"approve_below": 0.05}, holdout={"epsilon": 0.2})
+    bank.set_policy(policy={"approve_below": 0.09}, holdout={"epsilon": 0.2})
     bank.decide_all([row | {"revision": 2, "groups": {"state": "GA"}} for row in first[:60]])
     bank.decide_all(
         [application(row["features"], applicant_id=row["applicant_id"]) for row in first]
