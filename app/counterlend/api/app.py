@@ -1,5 +1,6 @@
 """Build one worker's ASGI application."""
 
+from collections.abc import Iterable
 from importlib import metadata, resources
 from typing import Any
 
@@ -8,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
+from starlette.routing import BaseRoute
 from starlette.staticfiles import StaticFiles
 
 from counterlend.api import (
@@ -44,7 +46,7 @@ class _Api(FastAPI):
         return schema
 
 
-def create_app(settings: Settings, clock: Clock) -> Gateway:
+def create_app(settings: Settings, clock: Clock, pages: Iterable[BaseRoute] = ()) -> Gateway:
     """The database must already be migrated."""
     service = Service(Database(settings), clock)
     api = _Api(
@@ -73,6 +75,7 @@ def create_app(settings: Settings, clock: Clock) -> Gateway:
     assets = str(resources.files("fastapi_swagger.resources"))
     api.mount("/docs/assets", StaticFiles(directory=assets))
     api.get("/docs", include_in_schema=False)(_docs)
+    api.router.routes.extend(pages)
     return Gateway(api, service, [*decisions.shortcuts, *counterfactuals.shortcuts])
 
 

@@ -48,4 +48,4 @@ async def list_releases(name: LiveProduct, service: TheService) -> Json:
 
 
 def _actor(caller: Caller, service: Service) -> Actor:
-    return Actor(f"key {caller.key_id} ({caller.name})", service.clock)
+    return Actor(caller.signature, service.clock)

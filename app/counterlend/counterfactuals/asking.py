@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import orjson
+import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from counterlend.clock import Clock
@@ -18,6 +19,7 @@ from counterlend.database.ids import new_ids
 from counterlend.database.threads import in_thread
 from counterlend.decisions.application import Features, canonical
 from counterlend.decisions.reading import get_decision
+from counterlend.errors import ErasedError, NotFoundError
 from counterlend.keys.roles import Caller
 from counterlend.outcomes.standing import known_outcome
 from counterlend.releases.catalogue import Catalogue
@@ -72,6 +74,20 @@ class _Asked:
 
 
 _Pending: TypeAlias = Waiting[_Asked, StoredAnswer]
+
+
+def get_answer(
+    connection: sa.Connection, caller: Caller, product: str, answer_id: uuid.UUID
+) -> StoredAnswer:
+    """An analyst's answer may show a holdout loan, so other roles read only their own."""
+    query = sa.select(*(counterfactuals.c[name] for name in StoredAnswer._fields))
+    own = {} if caller.sees_holdout else {"key_id": caller.key_id}
+    row = connection.execute(query.filter_by(id=str(answer_id), product=product, **own)).first()
+    if row is None:
+        raise NotFoundError("There is no such answer, or this key may not read it.")
+    if row.answer is None:
+        raise ErasedError
+    return StoredAnswer(*row)
 
 
 class Adviser:

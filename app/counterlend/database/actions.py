@@ -1,5 +1,6 @@
 """The log of administrative actions."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,8 +33,10 @@ class Actor:
 
 
 def list_actions(
-    connection: sa.Connection, product: str | None, limit: int
+    connection: sa.Connection, product: str | None, limit: int, only: Collection[str] = ()
 ) -> list[dict[str, Any]]:
     query = sa.select(actions).order_by(actions.c.id.desc()).limit(limit)
+    if only:
+        query = query.where(actions.c.action.in_(only))
     rows = connection.execute(query.where(actions.c.product == product) if product else query)
     return [row._asdict() for row in rows]

@@ -22,6 +22,6 @@ sessions = sa.Table(
     metadata,
     sa.Column("digest", sa.LargeBinary, primary_key=True),  # of the token, which is never stored
     sa.Column("key_id", sa.Text, nullable=False),
-    sa.Column("is_link", sa.Boolean, nullable=False),  # good for one sign-in, and for no page
+    sa.Column("is_link", sa.Boolean, nullable=False),  # signs in, and opens no page
     sa.Column("expires_at", Instant, nullable=False),
 )

@@ -26,6 +26,7 @@ from counterlend_models.product import Product
 _SPENDABLE_FOR = timedelta(seconds=15)
 _TAKEN_BACK_AFTER = timedelta(seconds=30)
 _ASK_AGAIN_AFTER = timedelta(seconds=1)
+_PER_UNIT = {"cents": 100, "loans": 1}
 _SHARES = 32  # a lease is what is needed now, plus this fraction of what is free
 
 
@@ -48,6 +49,15 @@ class Budget:
         if holdout.monthly_count is not None:
             return cls(product.name, month, "loans", holdout.monthly_count)
         return None
+
+    @property
+    def allowed(self) -> float:
+        """The limit, in money or in loans."""
+        return self.limit / _PER_UNIT[self.unit]
+
+    def spent_so_far(self, connection: sa.Connection) -> float:
+        """In money or in loans."""
+        return int(connection.scalar(sa.select(self.spent())) or 0) / _PER_UNIT[self.unit]
 
     def cost(self, amount: float | None) -> int:
         return 1 if self.unit == "loans" else cents(amount or 0)

@@ -109,6 +109,12 @@ def reviews_of(connection: sa.Connection, decision_id: str) -> list[Review]:
     return [Review(*row) for row in connection.execute(query)]
 
 
+def last_reviews(connection: sa.Connection, decision_ids: Sequence[str]) -> dict[str, Review]:
+    query = _SELECT_REVIEWS.where(reviews.c.decision_id.in_(decision_ids))
+    rows = connection.execute(query.order_by(reviews.c.sequence))
+    return {row.decision_id: Review(*row) for row in rows}
+
+
 def final_of(connection: sa.Connection, decision: Decision) -> Final:
     revisions = SELECT_DECISIONS.where(decisions.c.application_key == decision.application_key)
     newest = revisions.order_by(decisions.c.sequence.desc()).limit(1)

@@ -23,7 +23,7 @@ _APPLICANT = {
 }
 
 
-def tour(*, url: str, key: str, demo: Settings, real: Settings, today: date) -> str:
+def tour(*, url: str, key: str, link: str, demo: Settings, real: Settings, today: date) -> str:
     def call(path: str, **body: object) -> str:
         command = f'curl -s {url}{path} -H "Authorization: Bearer $KEY"'
         if not body:
@@ -62,12 +62,13 @@ def tour(*, url: str, key: str, demo: Settings, real: Settings, today: date) -> 
             f"counterlend report holdout {_PRODUCT}\ncounterlend report cutoff {_PRODUCT}\n"
             + call(f"/v1/products/{_PRODUCT}/reports/holdout")
         ),
-        "Train a challenger on what the holdout found": f"counterlend retrain {_PRODUCT}",
+        "Train another challenger on what the holdout found": f"counterlend retrain {_PRODUCT}",
     }
     return "\n\n".join(
         [
             f"A simulated auto lender is served at {url}, with API docs at {url}/docs",
             *(f"{title}:\n{textwrap.indent(lines, '  ')}" for title, lines in steps.items()),
-            "Ctrl-C stops it.",
+            f"This link opens the console, and signs you in as an admin:\n{url}{link}",
+            "Ctrl-C stops the demo.",
         ]
     )

@@ -27,8 +27,16 @@ class Caller:
         """Staff who know that a loan is a test treat it differently, so few are told."""
         return self.role in (Role.ANALYST, Role.ADMIN)
 
+    @property
+    def signature(self) -> str:
+        """How the action log names it."""
+        return f"key {self.key_id} ({self.name})"
+
+    def may(self, roles: Collection[Role]) -> bool:
+        return self.role in roles or self.role is Role.ADMIN
+
     def require(self, roles: Collection[Role]) -> None:
-        if self.role not in roles and self.role is not Role.ADMIN:
+        if not self.may(roles):
             allowed = " or ".join([*roles, Role.ADMIN])
             raise ForbiddenError(f"This needs a key with the role {allowed}, not {self.role}.")
 

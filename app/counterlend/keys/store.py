@@ -62,11 +62,11 @@ def revoke_key(database: Database, actor: Actor, id_or_name: str) -> str:
     return ids[0]
 
 
-def load_callers(connection: sa.Connection) -> dict[bytes, Caller]:
+def load_callers(connection: sa.Connection, *among: sa.ColumnElement[bool]) -> dict[bytes, Caller]:
     """Every active key, by its digest."""
     return {
         row.digest: Caller(
             row.id, row.name, Role(row.role), frozenset(row.products) if row.products else None
         )
-        for row in connection.execute(sa.select(keys).where(keys.c.revoked_at.is_(None)))
+        for row in connection.execute(sa.select(keys).where(keys.c.revoked_at.is_(None), *among))
     }

@@ -29,6 +29,9 @@ class Day(BaseModel):
     def total(self) -> int:
         return self.approve + self.holdout + self.refer + self.decline
 
+    def __add__(self, other: "Day") -> "Day":
+        return Day(**{name: count + getattr(other, name) for name, count in self})
+
 
 class _Tally(BaseModel):
     last_id: str = first_id_at(datetime.fromtimestamp(0, UTC))
@@ -85,8 +88,6 @@ def _count_more(
     sums = sa.select(rows.day, rows.kind, sa.func.count(), sa.func.sum(rows.pd), last)
     found = connection.execute(sums.group_by(rows.day, rows.kind)).all()
     for day, name, count, pd_sum, _ in found:
-        counts = tally.days.setdefault(day, Day())
-        setattr(counts, name, getattr(counts, name) + count)
-        counts.pd_sum += pd_sum
+        tally.days[day] = tally.days.get(day, Day()) + Day(**{name: count}, pd_sum=pd_sum)
     tally.last_id = max((one[-1] for one in found), default=tally.last_id)
     return sum(one[2] for one in found)

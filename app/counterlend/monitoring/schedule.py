@@ -19,10 +19,14 @@ _MOST_WAITING = 8
 
 def ask_for(database: Database, clock: Clock, product: str, kind: str) -> None:
     """Have a report computed and stored, due or not."""
-    live = sa.select(products.c.live_release_id).where(products.c.name == product)
     with database.write() as connection:
         enqueue(connection, clock, REFRESH, product, {"report": kind})
-        store(connection, product, kind, asked_at=clock(), asked_under=connection.scalar(live))
+        note_asked(connection, clock, product, kind)
+
+
+def note_asked(connection: sa.Connection, clock: Clock, product: str, kind: str) -> None:
+    live = sa.select(products.c.live_release_id).where(products.c.name == product)
+    store(connection, product, kind, asked_at=clock(), asked_under=connection.scalar(live))
 
 
 def ask_for_due(database: Database, clock: Clock) -> None:

@@ -39,6 +39,13 @@ def standing_events(
     ).where(~row.retracted, ~superseded, sa.true() if before is None else row.recorded_at < before)
 
 
+def events_of(connection: sa.Connection, decision: Decision) -> list[dict[str, Any]]:
+    """The standing events of one application's loan, oldest first."""
+    query = standing_events().where(outcomes.c.application_key == decision.application_key)
+    rows = connection.execute(query.order_by(outcomes.c.occurred_on, "kind"))
+    return [row._asdict() | {"event": EVENTS[row.kind]} for row in rows]
+
+
 def known_outcome(
     connection: sa.Connection, decision: Decision, outcome: Outcome, today: date
 ) -> bool | None:

@@ -14,11 +14,11 @@ from counterlend.settings import Settings
 
 def start_worker(settings: Settings) -> ASGIApp:
     start_child()
-    from counterlend.api.app import create_app
+    from counterlend.console.app import create_site
 
     while True:
         try:
-            app = create_app(settings, system_clock)
+            app = create_site(settings, system_clock)
         except UnavailableError as error:
             # A worker that failed to start would take the whole server down with it.
             log.error("worker waits for the database", cause=str(error))
