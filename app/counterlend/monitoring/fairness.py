@@ -1,7 +1,7 @@
 """The fairness report, from the stored log."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, time, timedelta
+from datetime import date, timedelta
 from typing import Any
 
 import polars as pl
@@ -17,7 +17,7 @@ from counterlend.database.outcome_tables import reviews
 from counterlend.monitoring.fairness_questions import FairnessOptions
 from counterlend.outcomes.inputs import as_columns, decode_features
 from counterlend.outcomes.log import load_log
-from counterlend.outcomes.period import READ_SECONDS, Period
+from counterlend.outcomes.period import READ_SECONDS, Period, start_of
 from counterlend.validation import validated
 from counterlend_models.arrays import Columns
 from counterlend_models.assessment import REFER, VERDICTS
@@ -37,7 +37,6 @@ _POSTAL_CODES = {spelling: code.lower() for spelling, code in CODES.items()}
 
 @dataclass(frozen=True, slots=True)
 class _Window(Period):
-    earliest: datetime | None = None
     mode: str = "live"
 
     def decisions(self, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
@@ -45,7 +44,7 @@ class _Window(Period):
         return sa.select(*columns).where(
             row.product == self.product.name,
             row.mode == self.mode,
-            row.recorded_at >= self.earliest,
+            row.recorded_at >= start_of(self.since or date.min),
             row.recorded_at < self.end,
         )
 
@@ -74,10 +73,7 @@ def _window(period: Period, asked: FairnessOptions) -> _Window:
     months = period.product.outcome.horizon_months + _REPORTING_MONTHS
     first = period.as_of - timedelta(days=asked.days) - relativedelta(months=months, day=1)
     return _Window(
-        period.product,
-        period.as_of,
-        earliest=datetime.combine(first, time(), UTC),
-        mode="shadow" if asked.shadow else "live",
+        period.product, period.as_of, since=first, mode="shadow" if asked.shadow else "live"
     )
 
 
@@ -107,9 +103,8 @@ def _load(connection: sa.Connection, window: _Window) -> tuple[DecisionLog, Late
         answer=frame["answer"].replace(_WAITING, REFER).to_numpy(),
         waiting=(frame["answer"] == _WAITING).to_numpy(),
     )
-    states = {name: _POSTAL_CODES for name, each in log.groups.items() if are_states(each.levels)}
-    log = replace(log, groups=merge_spellings(log.groups, states))
-    return log, latest, frame.select("application_key", "sequence")
+    groups = merge_spellings(log.groups, lambda levels: _POSTAL_CODES if are_states(levels) else {})
+    return replace(log, groups=groups), latest, frame.select("application_key", "sequence")
 
 
 def _features(connection: sa.Connection, product: Product, keys: pl.DataFrame) -> Columns | None:

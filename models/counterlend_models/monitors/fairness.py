@@ -63,7 +63,8 @@ def report_on(
         controls = Controls.of(log, population, sampled, product, supplied)
     splitter, as_of = Splitter(population, controls), log.labels.as_of
     matured = _matured(log, product, (as_of - population.since).days + 1, shadow)
-    budget = BUDGET / max(len(population.attributes), 1) / len(CODES)
+    tested = sum(len(groups.names) > 1 for groups in population.attributes.values())
+    budget = BUDGET / max(tested, 1) / len(CODES)
     attributes, alerts = [], []
     for name, groups in population.attributes.items():
         ratios, of_ratios = overall_ratios(population, groups, budget)

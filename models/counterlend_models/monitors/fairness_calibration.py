@@ -57,7 +57,7 @@ class Matured:
         sample = log.sample(chosen)
         defaulted, seen = sample.defaulted[sample.observed], sample.observed
         if defaulted.all() or not defaulted.any():
-            raise NotIdentifiedError("It takes both defaults and good loans among the matured.")
+            raise NotIdentifiedError("Too few outcomes: it takes both defaults and good loans.")
         log_odds = logit(sample.pd[seen].clip(_PD_MARGIN, 1 - _PD_MARGIN))
         # The bend lets a model be wrong in another way at high PDs, alike for every group.
         centred = log_odds - log_odds.mean()

@@ -13,7 +13,7 @@ from counterlend_models.evaluation.nuisance import (
     Block,
     Learner,
     Learning,
-    _Line,
+    Line,
     predict_unseen,
     scramble,
 )
@@ -94,7 +94,7 @@ class Controls:
     def basis(self, rows: BoolArray | slice) -> tuple[FloatArray, IntArray]:
         """Bent lines, and flags for levels and gaps. Also the matrix's column behind each."""
         matrix = self.matrix[rows]
-        line, flags = _Line.of(matrix, self.types), []
+        line, flags = Line.of(matrix, self.types), []
         for index, column in enumerate(np.nan_to_num(matrix, nan=-1).T):
             if self.types[index] == "c":
                 levels, sizes = np.unique(column, return_counts=True)

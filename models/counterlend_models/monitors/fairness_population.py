@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -106,23 +106,23 @@ def first_applications(log: DecisionLog, among: BoolArray) -> IntArray:
 
 
 def merge_spellings(
-    attributes: Mapping[str, Grouping], same: Mapping[str, Mapping[str, str]]
+    attributes: Mapping[str, Grouping], synonyms: Callable[[list[str]], Mapping[str, str]]
 ) -> dict[str, Grouping]:
     """Join `Age band` with `age_band`, and `non-hispanic` with `non hispanic`.
 
-    The commonest spelling names the result. `same` maps an attribute's levels to their synonyms.
+    The commonest spelling names the result. `synonyms` renames some of an attribute's levels.
     """
     merged: dict[str, Grouping] = {}
     names: dict[str, str] = {}
     for name in sorted(attributes, key=lambda name: -np.count_nonzero(attributes[name].codes >= 0)):
-        codes, synonyms = attributes[name].codes, same.get(name, {})
-        levels = [synonyms.get(level, level) for level in attributes[name].levels]
+        codes, levels = attributes[name].codes, list(attributes[name].levels)
         name = names.setdefault(_key(normalise_level(name) or name), name)
         if earlier := merged.get(name):
             later = np.where(codes >= 0, codes + len(earlier.levels), -1)
             codes = np.where(earlier.codes >= 0, earlier.codes, later)
             levels = [*earlier.levels, *levels]
-        spellings: dict[str, str] = {}
+        renamed, spellings = synonyms(levels), dict[str, str]()
+        levels = [renamed.get(level, level) for level in levels]
         for index in np.argsort(-np.bincount(codes + 1, minlength=len(levels) + 1)[1:]):
             levels[index] = spellings.setdefault(_key(levels[index]), levels[index])
         distinct = Grouping.of(np.array([*levels, None], dtype=object))

@@ -33,6 +33,8 @@ from counterlend_models.monitors.fairness_results import Band, GroupRatios, Rati
 from counterlend_models.product import Policy
 
 TOO_FEW = f"Too few to compare: it takes two groups of {MIN_COMPARED} applicants."
+_EDGES = 0.03, 0.06, 0.12, 0.25, 0.5
+_NEAR = 1.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +67,13 @@ def overall_ratios(
 def band_ratios(
     population: Population, groups: Groups, policy: Policy, budget: float
 ) -> tuple[str, list[Band], list[Finding]]:
-    """Bands meet at the cut-offs, so that within one the score alone decides nothing."""
-    low, high, pd = policy.approve_below, policy.decline_from, population.latest.pd
-    edges = sorted({0.0, low / 2, low, high, min(2 * high, 1.0), 1.0})
+    edges, pd = _edges(policy), population.latest.pd
     place = np.searchsorted(edges[1:-1], pd, side="right")
     bands, findings = [], []
     for index, (start, end) in enumerate(itertools.pairwise(edges)):
         label, inside = f"PD {100 * start:.3g}–{100 * end:.3g}%", place == index
+        if not inside.any():
+            continue
         counts = groups.count(population.approved, inside), groups.count(population.denied, inside)
         ratios, found = compare(groups.names, *counts, budget / 2 / (len(edges) - 1), MIN_LOCAL_GAP)
         bands.append(Band(label, start, end, int(counts[0].size.sum()), ratios))
@@ -87,6 +89,13 @@ def band_ratios(
             [],
         )
     return TOO_FEW, bands, []
+
+
+def _edges(policy: Policy) -> list[float]:
+    """Bands meet at the cut-offs, so that within one the score alone decides nothing."""
+    own = {policy.approve_below / 2, policy.approve_below, policy.decline_from}
+    usual = (edge for edge in _EDGES if not any(each / _NEAR < edge < each * _NEAR for each in own))
+    return sorted({0.0, *own, *usual, 1.0})
 
 
 def compare(
