@@ -1,10 +1,12 @@
 import json
+import re
 
 import polars as pl
 import pytest
 from dateutil.relativedelta import relativedelta
 
 from counterlend.counterfactuals.portfolios import stress_book
+from counterlend.errors import InvalidInputError
 from tests.support.bank import NAME, RISKY, simulated_applications
 from tests.support.commands import invoke
 
@@ -43,7 +45,9 @@ def test_the_book_a_tape_and_the_single_answers_agree(bank, tmp_path):
     assert of_book.portfolio.expected_loss.change == pytest.approx(loss)
     assert sent["portfolio"]["expected_loss"]["change"] == pytest.approx(loss)
     assert of_tape["stress"] == sent
-    assert "expected loss" in invoke(bank, "stress", NAME, tmp_path / "book.csv", *options)
+    printed = invoke(bank, "stress", NAME, tmp_path / "book.csv", *options)
+    low, high = of_book.portfolio.expected_loss.interval
+    assert re.search(rf"\n95% interval .*% +{re.escape(f'{low:+,.0f} to {high:+,.0f}')}", printed)
 
 
 @pytest.mark.parametrize(
@@ -57,6 +61,13 @@ def test_the_book_a_tape_and_the_single_answers_agree(bank, tmp_path):
 def test_a_scenario_that_cannot_be_answered_names_its_fault(sqlite_bank, change, field):
     problem = sqlite_bank.post(SCENARIO | {"applicants": [RISKY]} | change, path=ROUTE).json()
     assert [fault["field"] for fault in problem["errors"]] == [field]
+
+
+def test_errors_say_what_to_give(sqlite_bank):
+    bare = {"product": NAME, "features": RISKY, "intervention": {"loan_amount": -5}}
+    assert "by, to or times" in sqlite_bank.post(bare, path="/v1/log_counterfactual").text
+    with pytest.raises(InvalidInputError, match="needs --product"):
+        invoke(sqlite_bank, "audit", "--application", "A-1")
 
 
 def test_a_loan_whose_outcome_is_known_gets_its_own_counterfactual(bank):

@@ -188,6 +188,7 @@ def test_the_holdout_and_the_effects_register_themselves_and_are_checked_on_sche
         False,
     ]
     assert set(statuses().values()) == {"passed"}
+    assert "holdout: draws passed\n" in invoke(bank, "estimate", "list", NAME)
     bank.decide_all([application(RISKY | {"loan_amount": 95_000}) for _ in range(100)])
     assert run_due(EVERY)
     assert statuses()["effect:loan_amount"] == "failed"

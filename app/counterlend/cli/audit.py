@@ -182,4 +182,8 @@ def _subject(product: str | None, applicant: str | None, application: str | None
     from counterlend.audit.subjects import Subject
     from counterlend.validation import validated
 
+    if (applicant is None) == (application is None):
+        raise InvalidInputError("Give either --applicant or --application.")
+    if application is not None and product is None:
+        raise InvalidInputError("--application needs --product, as each product has its own ids.")
     return validated(Subject, product=product, applicant_id=applicant, application_id=application)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from counterlend.cli.terminal import AsJson, ProductArgument, print_json, print_table, progress
+from counterlend.cli.terminal import AsJson, ProductArgument, print_json, progress
 from counterlend.cli.workspace import Workspace
 
 commands = typer.Typer(
@@ -241,8 +241,11 @@ def list_registry(
     if as_json:
         print_json({"estimates": [entry.model_dump(mode="json") for entry in entries]})
         return
-    rows = [[e.name, e.assumption, f"{e.check} {e.status}", e.check_reading] for e in entries]
-    print_table(["Estimate", "Assumption", "Check", "Finding"], rows)
+    blocks = (
+        f"{e.name}: {e.check} {e.status}\n  {e.check_reading}\n  Assumes: {e.assumption}"
+        for e in entries
+    )
+    typer.echo("\n\n".join(blocks) or f"{name} has no estimate in use.")
 
 
 @commands.command("retire")

@@ -69,30 +69,39 @@ def _intervention(given: dict[str, list[str]], kinds: "dict[str, Kind]") -> dict
             except ValidationError:
                 raise InvalidInputError(f"--{word} {feature} needs a plain {kind}.") from None
     if not changes:
-        raise InvalidInputError("Give a change, such as --times income=0.95.")
+        raise InvalidInputError(
+            "Give a change with --by, --to or --times, such as --times income=0.95."
+        )
     return changes
 
 
+def _cells(shift: "Shift", form: str) -> list[str]:
+    low, high = shift.interval
+    return [
+        *(format(level, form) for level in (shift.before, shift.after)),
+        f"{shift.change:+{form}}",
+        f"{low:+{form}} to {high:+{form}}",
+        f"{shift.rescored_change:+{form}}",
+    ]
+
+
 def _show(result: "Stressed") -> None:
-    stress, rows = result.stress, []
-
-    def cells(shift: "Shift", form: str) -> list[str]:
-        low, high = shift.interval
-        return [
-            *(format(level, form) for level in (shift.before, shift.after)),
-            f"{shift.change:+{form}} ({low:+{form}} to {high:+{form}})",
-            f"{shift.rescored_change:+{form}}",
-        ]
-
-    for label, totals in {"Changed": stress.answered, "All": stress.portfolio}.items():
-        rows.append([f"{label}: default rate", *cells(totals.default_rate, ".2%")])
-        if totals.expected_loss:
-            rows.append([f"{label}: expected loss", *cells(totals.expected_loss, ",.0f")])
+    stress = result.stress
     typer.echo(
         f"Model {result.model_version} on {result.population}: {stress.portfolio.rows:,} loans, "
-        f"{stress.segment_rows:,} in the segment, {stress.answered.rows:,} changed."
+        f"{stress.segment_rows:,} in the segment, {stress.answered.rows:,} changed.\n"
     )
-    print_table(["", "Before", "After", "Change (95%)", "Re-scored"], rows)
+    shown = {"All loans": stress.portfolio}
+    if stress.answered.rows < stress.portfolio.rows:
+        shown = {"Changed loans": stress.answered, **shown}
+    for title, totals in shown.items():
+        columns = {
+            title: ["Before", "After", "Change", "95% interval", "Re-scored change"],
+            "Default rate": _cells(totals.default_rate, ".2%"),
+        }
+        if totals.expected_loss:
+            columns["Expected loss"] = _cells(totals.expected_loss, ",.0f")
+        print_table([*columns], zip(*columns.values(), strict=True))
     lines = [
         *(f"{group.rows:,} were left unchanged. {group.reason}" for group in stress.unanswered),
         *([f"{result.left_out:,} could not be scored."] if result.left_out else []),
