@@ -28,6 +28,8 @@ ALLOWED = {
     "GET /v1/products/{name}/releases": {ANALYST},
     "GET /v1/products/{name}/reports/{kind}": {ANALYST},
     "GET /v1/products/{name}/reports/challenger": {ANALYST},
+    "GET /v1/products/{name}/reports/drift": {ANALYST},
+    "GET /v1/products/{name}/reports/fairness": {ANALYST},
     "POST /v1/products/{name}/reports/cutoff": {ANALYST},
     "POST /v1/products/{name}/stress": {ANALYST},
     "GET /v1/products/{name}/identification": {ANALYST},

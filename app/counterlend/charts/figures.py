@@ -13,6 +13,7 @@ _MAX_LABEL = 26
 
 def make_figure(traces: list[Figure], *, x: Figure, y: Figure, **layout: Any) -> Figure:
     common = {"automargin": True, "fixedrange": True, "gridcolor": "#e9edf1"}
+    common |= {"ticklabelstandoff": 4, "zerolinecolor": "#9aa5b1"}
     return {
         "data": traces,
         "layout": {

@@ -23,7 +23,7 @@ def number(amount: float | None) -> str:
 
 
 def decimal(amount: float | None, places: int = 2) -> str:
-    return _written(amount, f".{places}f")
+    return _written(amount, f",.{places}f")
 
 
 def value(feature: object) -> str:
@@ -32,13 +32,14 @@ def value(feature: object) -> str:
     if isinstance(feature, bool):
         return "yes" if feature else "no"
     if isinstance(feature, int | float):
-        return _written(feature, ",.15g" if abs(feature) >= 1 and not feature % 1 else ",.7g")
+        return _written(feature, ",.15g")
     return str(feature)
 
 
-def interval(figure: Mapping[str, Any] | None, form: str = "percent") -> str:
+def interval(figure: Mapping[str, Any] | None, form: str = "percent", *places: int) -> str:
     """The 95% interval of a report's figure, with both ends in one of the FILTERS."""
-    return " to ".join(map(FILTERS[form], figure["interval"] or ())) if figure else ""
+    ends = figure["interval"] or () if figure else ()
+    return " to ".join(FILTERS[form](end, *places) for end in ends)
 
 
 def day(when: date | str | None) -> str:

@@ -46,18 +46,19 @@ class History:
 
     def write(self, *, until: date, progress: Callable[[str], None]) -> None:
         """Every application must be from before `until`."""
-        progress(f"Deciding {len(self._applications):,} applications")
-        decided = asyncio.run(self._decide())
+        decided = asyncio.run(self._decide(progress))
         progress("Reviewing the referrals")
         approved = self._review(decided, before=until - timedelta(days=_QUEUE_DAYS))
         progress("Reporting on the loans")
         self._report(approved, until - timedelta(days=1))
 
-    async def _decide(self) -> list[Decision]:
+    async def _decide(self, progress: Callable[[str], None]) -> list[Decision]:
         applications, decided = self._applications, []
         features, groups = applications.applicants.as_features(), applications.applicants.groups
         for day, rows in _runs(applications.applied_on.astype(np.int64)):
-            self._set_clock(np.datetime64(day, "D").item(), _DECIDED_AT)
+            self._set_clock(today := np.datetime64(day, "D").item(), _DECIDED_AT)
+            if not decided or (today.day, today.month % 6) == (1, 1):
+                progress(f"Deciding {len(applications):,} applications: {today:%B %Y}")
             asked = (
                 Application(
                     product=self._product.name,

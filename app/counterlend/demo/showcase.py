@@ -5,6 +5,7 @@ from collections.abc import Callable
 from counterlend.clock import Clock
 from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
+from counterlend.demo.lender import TAPE
 from counterlend.evaluation.rechecking import recheck
 from counterlend.monitoring.activity import count_settled
 from counterlend.monitoring.refresh import refresh_job
@@ -19,8 +20,8 @@ from counterlend_models.simulator.lender import auto_loan
 def prepare(
     database: Database, registry: Registry, clock: Clock, progress: Callable[[str], None]
 ) -> None:
-    name = auto_loan().name
-    retrain(database, registry, clock, name, progress=progress)
+    name, tape = auto_loan().name, database.settings.in_home(TAPE)
+    retrain(database, registry, clock, name, tape=tape, progress=progress)
     Aliases(database, registry, Actor("demo", clock)).see_challenger(name)
     for kind in REPORTS:
         progress(f"Writing the {kind} report")

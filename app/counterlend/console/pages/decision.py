@@ -120,7 +120,7 @@ def _inputs(decision: Decision, release: Release) -> dict[str, Any]:
     derived = features.derive(release.schema.columns([sent]))
     inputs = {name: sent.get(name) for name in features.supplied}
     for name in features.features.keys() - inputs.keys() & derived.keys():
-        result = float(derived[name][0])
+        result = float(f"{derived[name][0]:.5g}")
         is_flag = features.kinds[name] == "boolean" and result == result
         inputs[name] = bool(result) if is_flag else result
     return {name: inputs[name] for name in features.features if name in inputs}

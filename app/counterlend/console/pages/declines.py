@@ -1,7 +1,7 @@
 """What the declines would have done: predicted against observed, and profit at each cut-off."""
 
 from counterlend.charts.figures import BLUE, ORANGE, SLATE, Figure, guide, make_figure, share_axis
-from counterlend.console.formats import interval, number, percent
+from counterlend.console.formats import decimal, interval, percent
 from counterlend.console.plots import ENDS, Report, estimates, rule, spread
 from counterlend.console.reports import latest
 from counterlend.console.routing import Pages
@@ -11,7 +11,7 @@ from counterlend_models.product import Policy
 from counterlend_models.wording import counted
 
 # Fixed, so that the script can turn a pointer's position into a cut-off.
-_MARGIN = {"l": 64, "r": 16, "t": 30, "b": 48}
+_MARGIN = {"l": 64, "r": 16, "t": 30, "b": 56}
 _HEIGHT = 340
 
 pages = Pages()
@@ -32,6 +32,7 @@ def declines(visit: Visit) -> View:
         "holdout": holdout,
         "cutoff": cutoff,
         "points": points,
+        "places": _places(points),
         "start": points.index(live) if points else 0,
     }
     charts = {
@@ -41,18 +42,21 @@ def declines(visit: Visit) -> View:
     return View("declines.html", context, charts)
 
 
+def _places(points: list[Report]) -> int:
+    """Decimals for money. Without amounts, it is a fraction of one loan."""
+    largest = max((abs(one["value"]["profit"]["estimate"]) for one in points), default=0)
+    return 0 if largest >= 100 else 2 if largest >= 1 else 4
+
+
 def _observed(report: Report, policy: Policy) -> Chart | None:
     bands = report["calibration"]
-    measured = [one["measured"] for one in bands if one["measured"]["default_rate"]["interval"]]
+    measured = [one for one in bands if one["measured"]["default_rate"]["interval"]]
     if not measured:
         return None
-    right = 1.08 * max(policy.decline_from, *(one["predicted"] for one in measured))
+    right = 1.08 * max(policy.decline_from, *(one["measured"]["predicted"] for one in measured))
     traces = [guide([0, right], [0, right], "Predicted")]
-    for name, colour, is_below in (
-        ("Observed on approvals", BLUE, True),
-        ("Observed through the holdout", ORANGE, False),
-    ):
-        side = [one for one in measured if (one["predicted"] < policy.approve_below) == is_below]
+    for name, colour, is_below in ("Observed", BLUE, True), ("With the holdout", ORANGE, False):
+        side = [x["measured"] for x in measured if (x["to_pd"] <= policy.approve_below) == is_below]
         rates, at = [one["default_rate"] for one in side], [one["predicted"] for one in side]
         traces.append(estimates(rates, at, name, colour))
     figure = make_figure(
@@ -64,11 +68,11 @@ def _observed(report: Report, policy: Policy) -> Chart | None:
             _zone(policy.decline_from, right, "#fdf1e7"),
         ],
         annotations=[_label(0, "Approved", BLUE), _label(policy.decline_from, "Declined", ORANGE)],
-        height=_HEIGHT + 60,
+        height=_HEIGHT + 150,
     )
     counts = "applicants", "loans", "defaults", "predicted"
     return Chart(
-        title="Predicted against observed, across the cut-off",
+        title="Predicted against observed",
         reading=_verdict(report["declined"]),
         figure=figure,
         header=["from_pd", "to_pd", *counts, "default_rate", *ENDS],
@@ -109,7 +113,7 @@ def _profit(report: Report, points: list[Report], policy: Policy) -> Chart:
     traces = [
         edge | {"y": low, "showlegend": False},
         edge | {"y": high, "name": "95% band", "fill": "tonexty", "fillcolor": "#0b62a426"},
-        edge | {"y": profit, "name": "Profit", "line": {"color": BLUE, "width": 2.5}},
+        edge | {"y": profit, "showlegend": False, "line": {"color": BLUE, "width": 2.5}},
     ]
     advice = report["recommendation"]
     if (best := advice["approve_below"]) in x:
@@ -124,7 +128,7 @@ def _profit(report: Report, points: list[Report], policy: Policy) -> Chart:
         x=share_axis("Approve below this PD") | fixed | {"range": [0, x[-1] * 1.02]},
         y={"title": {"text": "Profit per application"}} | fixed,
         shapes=[rule("x", policy.approve_below)],
-        annotations=[_label(policy.approve_below, "Live", SLATE) | {"y": 0, "yanchor": "bottom"}],
+        annotations=[_label(policy.approve_below, "Live", SLATE) | {"y": 0.16}],
         margin=_MARGIN | {"autoexpand": False},
         height=_HEIGHT,
         hovermode=False,
@@ -134,7 +138,7 @@ def _profit(report: Report, points: list[Report], policy: Policy) -> Chart:
     valued = "default_rate", "loss", "profit"
     return Chart(
         title="Profit at each cut-off",
-        reading=_advice(advice),
+        reading=_advice(advice, _places(points)),
         figure=figure,
         header=[*plain, *(f"{key}{end}" for key in valued for end in ("", "_low_95", "_high_95"))],
         rows=[
@@ -144,7 +148,7 @@ def _profit(report: Report, points: list[Report], policy: Policy) -> Chart:
     )
 
 
-def _advice(advice: Report) -> str:
+def _advice(advice: Report, places: int) -> str:
     if advice["held_out"] is None:
         return f"No cut-off is recommended. {advice['reason']}"
     change, best = advice["held_out"]["profit_change"], percent(advice["approve_below"])
@@ -153,8 +157,8 @@ def _advice(advice: Report) -> str:
     clearly = "clearly" if advice["clearly_better"] else "not clearly"
     return (
         f"The data point to a cut-off of {best}, which is {clearly} better than today's practice: "
-        f"profit changes by {number(change['estimate'])} ({interval(change, 'number')}) on "
-        "applications that had no say in choosing it."
+        f"profit changes by {decimal(change['estimate'], places)} "
+        f"({interval(change, 'decimal', places)}) on applications that had no say in choosing it."
     )
 
 

@@ -1,5 +1,7 @@
 """The drift page."""
 
+import itertools
+
 from counterlend.charts.figures import (
     BLUE,
     GREY,
@@ -32,7 +34,7 @@ def drift(visit: Visit) -> View:
     chosen = next(iter(wanted or features), None)
     charts = {
         "psi": _psi(inputs),
-        "feature": _distribution(chosen, "The feature, then and now"),
+        "feature": _distribution(chosen, f"{chosen['name']}, then and now" if chosen else ""),
         "score": _distribution(inputs["score"], "The score, then and now"),
         "split": _split(report["split"]),
         "arrears": _arrears(report["arrears"]),
@@ -83,7 +85,9 @@ def _distribution(found: Report | None, title: str) -> Chart | None:
     return Chart(
         title=title,
         reading=found["reading"],
-        figure=make_figure(traces, x=labelled_axis(labels), y=share_axis("Share"), height=360),
+        figure=make_figure(
+            traces, x=labelled_axis(labels) | {"tickangle": -50}, y=share_axis("Share"), height=360
+        ),
         header=["bin", "reference", "current"],
         rows=[[one["label"], one["reference"], one["current"]] for one in bins],
     )
@@ -100,7 +104,7 @@ def _split(split: Report) -> Chart | None:
         figure=by_row(
             [estimates(figures, range(3), "Change", along="x", form="+.2%")],
             list(parts.values()),
-            {"title": {"text": "Change in the default rate"}, "tickformat": "+.1~%"},
+            {"title": {"text": "Change in the default rate"}, "tickformat": ".1~%"},
             shapes=[rule("x", 0)],
         ),
         header=["part", "estimate", *ENDS],
@@ -111,17 +115,21 @@ def _split(split: Report) -> Chart | None:
 def _arrears(arrears: Report) -> Chart | None:
     if not (vintages := arrears["vintages"]):
         return None
-    x = [one["vintage"] for one in vintages]
-    expected = {"x": x, "y": [one["expected"] for one in vintages], "name": "Expected"}
-    traces = [
-        expected | {"mode": "lines", "line": {"color": SLATE, "dash": "dash", "width": 1}},
-        estimates([one["rate"] for one in vintages], x, "30 days late"),
-    ]
+    traces = []
+    ages = sorted({one["months_on_book"] for one in vintages}, reverse=True)
+    for age, colour in zip(ages, itertools.cycle((BLUE, ORANGE))):
+        own = [one for one in vintages if one["months_on_book"] == age]
+        x, line = [one["vintage"] for one in own], {"color": SLATE, "dash": "dash", "width": 1}
+        traces += [
+            estimates([one["rate"] for one in own], x, f"By month {age}", colour),
+            {"x": x, "y": [one["expected"] for one in own], "name": "Expected", "mode": "lines"}
+            | {"line": line, "showlegend": age == ages[-1]},
+        ]
     plain = "vintage", "months_on_book", "loans", "late", "expected"
     return Chart(
         title="Early arrears by vintage",
         reading=arrears["reading"],
-        figure=make_figure(traces, x={"type": "date"}, y=share_axis("Share of loans")),
+        figure=make_figure(traces, x={"type": "date"}, y=share_axis("Loans 30 days late")),
         header=[*plain, "rate", *ENDS],
         rows=[[*(one[key] for key in plain), *spread(one["rate"])] for one in vintages],
     )

@@ -57,17 +57,19 @@ def _ratios(ratios: Report, names: dict[str, str], kind: str) -> Chart | None:
     labels = [names.get(one["group"], one["group"]) for one in groups]
     figures = [one[f"{kind}_ratio"] for one in groups]
     alerts = [one[f"{kind}_status"] == "alert" for one in groups]
+    beyond = counted(sum(alerts), "group is", "groups are") if any(alerts) else "none is"
     colours = [ORANGE if alert else BLUE for alert in alerts]
     return Chart(
-        title=f"{kind.title()} rate, against the {'highest' if is_approval else 'median'} group",
+        title=f"{kind.title()} ratio, to the {'highest' if is_approval else 'median'} group",
         reading=f"The {'lowest' if is_approval else 'highest'} is {labels[0]}, at "
         f"{figures[0]['estimate']:.2f} ({interval(figures[0], 'decimal')}) times the rate of "
-        f"{names.get(reference, reference)}, and {counted(sum(alerts), 'group is', 'groups are')} "
-        f"clearly beyond the dashed {'limit' if is_approval else 'limits'}.",
+        f"{names.get(reference, reference)}, and {beyond} clearly beyond the dashed "
+        f"{'limit' if is_approval else 'limits'}.",
         figure=by_row(
             [estimates(figures, range(len(groups)), "Ratio", colours, along="x", form=".2f")],
             labels,
-            {"title": {"text": "Ratio, with its 95% interval"}},
+            {"title": {"text": "Ratio, with its 95% interval"}}
+            | {"autorangeoptions": {"include": [min(limits) - 0.02, max(limits) + 0.02]}},
             shapes=[rule("x", 1, GREY, "solid"), *(rule("x", limit, ORANGE) for limit in limits)],
         ),
         header=["group", "applicants", "rate", "ratio", *ENDS, "status"],
@@ -100,8 +102,9 @@ def _map(ratios: Report) -> Chart | None:
     alerts = sum(one["approval_status"] == "alert" for one in groups)
     return Chart(
         title="Approval rate by state, against the highest",
-        reading=f"Of {counted(len(groups), 'state')} with enough applicants, {below:,} measure "
-        f"below four-fifths, and {alerts:,} by more than chance can explain.",
+        reading=f"Four-fifths of the highest rate is missed by {below or 'none'} of "
+        f"{counted(len(groups), 'state')} with enough applicants"
+        + (f", and by more than chance can explain in {alerts or 'none'}." if below else "."),
         figure=tile_map(tiles, 2 * _FOUR_FIFTHS - 1, 1, _SHADES, absent="too few applicants"),
         header=["state", "applicants", "approval_ratio", *ENDS],
         rows=[[CODES[x["group"]], x["applicants"], *spread(x["approval_ratio"])] for x in groups],
@@ -129,12 +132,12 @@ def _gaps(gaps: Report, names: dict[str, str]) -> Chart | None:
     ]
     parts = "gap", "explained", "residual"
     return Chart(
-        title="The gap in approvals, explained and residual",
+        title="What explains the gap in approvals",
         reading=gaps["reading"],
         figure=by_row(
             traces,
             [names.get(one["group"], one["group"]) for one in groups],
-            {"title": {"text": "Against all other groups"}, "tickformat": "+.1~%"},
+            {"title": {"text": "Against all other groups"}, "tickformat": ".1~%"},
             shapes=[rule("x", 0)],
         ),
         header=["group", *(f"{key}{end}" for key in parts for end in ("", "_low_95", "_high_95"))],

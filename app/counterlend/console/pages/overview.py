@@ -28,6 +28,7 @@ _OUTCOMES = {
     "refer": ("Referred", GREY),
     "decline": ("Declined", ORANGE),
 }
+_SUBJECT = {"drift": "feature", "fairness": "attribute"}  # the parameter that shows one
 _FAILED_CHECK = "Do not rely on this estimate until its check passes."
 
 pages = Pages()
@@ -56,11 +57,13 @@ def overview(visit: Visit) -> View:
     total = sum(shown.values(), Day())
     *monitors, holdout = latest(visit, *MONITORS, "holdout")
     alerts: list[dict[str, Any]] = [
-        alert | {"page": f"/{report.kind}"} for report in monitors for alert in report.alerts
+        alert | {"url": visit.url(f"/{report.kind}", **{_SUBJECT[report.kind]: alert["subject"]})}
+        for report in monitors
+        for alert in report.alerts
     ]
     alerts += [
         {"code": "failed_check", "subject": entry.name, "reading": entry.check_reading}
-        | {"action": _FAILED_CHECK, "page": "/identification"}
+        | {"action": _FAILED_CHECK, "url": visit.url("/identification")}
         for entry in entries
         if entry.status == "failed"
     ]

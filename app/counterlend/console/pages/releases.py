@@ -57,7 +57,10 @@ def releases(visit: Visit) -> View:
         shadow = None
     grid = live.bundle.grid
     compared = compare_grids(grid, other.grid).cells if other else []
+    like = visit.query.get("like", "")
+    applicant = like if like in grid.applicants else "middling"
     context = {
+        "applicant": applicant,
         "past": past[::-1][:_MOST_SHOWN],
         "held_back": held_back,
         "others": others,
@@ -71,7 +74,7 @@ def releases(visit: Visit) -> View:
     }
     charts = {
         "decisions": _decisions(shadow) if shadow and shadow["compared"] else None,
-        "grid": _grid(grid.cells, compared, live.model_version, chosen),
+        "grid": _grid(grid.cells, compared, applicant, live.model_version, chosen),
     }
     return View("releases.html", context, charts)
 
@@ -119,36 +122,38 @@ def _decisions(shadow: Report) -> Chart:
 
 
 def _grid(
-    cells: list[Cell], compared: list[CellComparison], live: int, other: int | None
+    cells: list[Cell], compared: list[CellComparison], applicant: str, live: int, other: int | None
 ) -> Chart | None:
     series = {live: [one.before for one in compared] or cells}
     if compared and other:
         series[other] = [one.after for one in compared]
     answered = [
-        row for row in range(len(series[live])) if any(one[row].interval for one in series.values())
+        row
+        for row in range(len(series[live]))
+        if any(one[row].pd_change for one in series.values())
     ]
     if not answered:
         return None
-    answered.sort(key=lambda row: series[live][row].intervention)
+    shown = [row for row in answered if series[live][row].applicant == applicant]
     traces = []
     for (version, own), colour, side in zip(series.items(), (BLUE, ORANGE), (-1, 1), strict=False):
-        figures = [{"estimate": own[i].pd_change, "interval": own[i].interval} for i in answered]
-        at = [place + 0.17 * side * bool(compared) for place in range(len(answered))]
+        figures = [{"estimate": own[i].pd_change, "interval": own[i].interval} for i in shown]
+        at = [place + 0.17 * side * bool(compared) for place in range(len(shown))]
         traces.append(estimates(figures, at, f"Model {version}", colour, along="x", form="+.2%"))
-    labels = [f"{series[live][i].intervention}: {series[live][i].applicant}" for i in answered]
+    labels = [series[live][row].intervention for row in shown]
     flips, moved = (sum(one.status == kind for one in compared) for kind in ("sign flip", "moved"))
     return Chart(
         title="The counterfactual grid",
         reading=f"Of {counted(len(compared), 'question')} put to both models, "
-        f"{counted(flips, 'answer')} clearly changed sign and {moved:,} more clearly moved."
+        f"{flips or 'none'} clearly changed sign and {moved or 'none'} clearly moved in size."
         if compared
         else f"Model {live}'s answers to {counted(len(answered), 'fixed question')}, which each "
         "later model is asked too.",
         figure=by_row(
             traces,
             labels,
-            {"title": {"text": "Change in PD"}, "tickformat": "+.1~%"},
-            most=40,
+            {"title": {"text": f"Change in PD, if {applicant}"}, "tickformat": ".1~%"},
+            most=28,
             shapes=[rule("x", 0)],
         ),
         header=[

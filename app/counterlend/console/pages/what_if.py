@@ -144,7 +144,7 @@ def _change(answer: Report) -> Chart:
         figure=by_row(
             traces,
             ["Estimated effect", "Re-scored"],
-            {"tickformat": "+.2~%", "rangemode": "tozero"},
+            {"tickformat": ".2~%", "rangemode": "tozero"},
             shapes=[rule("x", 0)],
             showlegend=False,
         ),
