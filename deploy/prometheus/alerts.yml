@@ -155,3 +155,93 @@ groups:
           action: >-
             Read the finding in `counterlend estimate list`, and do not rely on the estimate until
             the cause is known. Retrain for a model's effect; register any other again, or retire it.
+
+      # The monitors have already tested these for size and significance. The report has the figures.
+      - alert: CounterlendInputBroken
+        expr: >-
+          max by (product, code, subject)
+          (counterlend_monitor_alert{code=~"feature_missing|out_of_range|sign_flip"}) == 1
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: "{{ $labels.product }} is scoring {{ $labels.subject }} wrongly ({{ $labels.code }})."
+          action: >-
+            Read `counterlend report drift`, and have the caller check how it sends this field.
+            Until it is mended, a rule applied with `counterlend policy apply` can refer those cases.
+
+      - alert: CounterlendApplicantsShifted
+        expr: >-
+          max by (product, code, subject)
+          (counterlend_monitor_alert{code=~"feature_shift|score_shift|unseen_category"}) == 1
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: The applicants for {{ $labels.product }} have changed ({{ $labels.code }} {{ $labels.subject }}).
+          action: >-
+            Read `counterlend report drift`, and rule out a changed unit or code at the caller. If
+            the change is real, watch early arrears, and retrain once these loans mature.
+
+      - alert: CounterlendDefaultsShifted
+        expr: >-
+          max by (product, code, subject)
+          (counterlend_monitor_alert{code=~"conditional_drift|miscalibrated|early_arrears"}) == 1
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: The loans of {{ $labels.product }} do not behave as their PDs say ({{ $labels.code }}).
+          action: >-
+            Read `counterlend report drift`, and rule out a change in the servicer's reporting. Then
+            run `counterlend retrain`, and review the cut-off with `counterlend report cutoff`.
+
+      - alert: CounterlendUnderwritingShifted
+        expr: >-
+          max by (product, code, subject)
+          (counterlend_monitor_alert{code=~"override_rate|policy_shift"}) == 1
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: People's decisions on {{ $labels.product }} have changed ({{ $labels.code }}).
+          action: >-
+            Read `counterlend report drift`, then the reasons on recent reviews. If reviewers know
+            something that the model does not, make it a feature or a rule.
+
+      - alert: CounterlendOutcomeFeedStale
+        expr: max by (product) (counterlend_monitor_alert{code="stale_outcomes"}) == 1
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: Reports on the loans of {{ $labels.product }} are overdue, so defaults are understated.
+          action: >-
+            Check the servicer's export and the job that sends it, then load what was missed with
+            `counterlend outcomes import`.
+
+      - alert: CounterlendGroupsDiffer
+        expr: max by (product, code, subject) (counterlend_monitor_alert{monitor="fairness"}) == 1
+        for: 5m
+        labels: { severity: ticket }
+        annotations:
+          summary: Groups by {{ $labels.subject }} fare differently on {{ $labels.product }} ({{ $labels.code }}).
+          action: >-
+            Read `counterlend report fairness` for the groups and what explains the gap, and take it
+            to whoever answers for fair lending.
+
+      - alert: CounterlendMonitorFailing
+        expr: max by (product, monitor) (counterlend_monitor_failing) == 1
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: The {{ $labels.monitor }} monitor of {{ $labels.product }} keeps failing, so its alerts are old.
+          action: >-
+            Run that report with `counterlend report` to see the error, or search the log for "job
+            failed". The service tries again every 30 minutes.
+
+      - alert: CounterlendMonitorStale
+        expr: >-
+          time() - max by (product, monitor) (counterlend_monitor_computed_timestamp_seconds) > 46800
+        for: 1h
+        labels: { severity: ticket }
+        annotations:
+          summary: The {{ $labels.monitor }} monitor of {{ $labels.product }} has given no result for two rounds.
+          action: >-
+            Check that a replica's background process is running, and that it has the memory for a
+            report. Until then, run the report with `counterlend report`.

@@ -285,3 +285,52 @@ tests:
         eval_time: 20m
         exp_samples:
           - { labels: '{alertname="CounterlendAssumptionFailing", product="a"}', value: 1 }
+
+  - name: the monitors raise each kind of alert, which two replicas report alike
+    interval: 1m
+    input_series:
+      - { series: 'up{job="counterlend", instance="b"}', values: 1x30 }
+      - { series: 'counterlend_monitor_alert{instance="a", product="a", monitor="drift", code="sign_flip", subject="x"}', values: 1x30 }
+      - { series: 'counterlend_monitor_alert{instance="b", product="a", monitor="drift", code="sign_flip", subject="x"}', values: 1x30 }
+      - { series: 'counterlend_monitor_alert{product="b", monitor="drift", code="sign_flip"}', values: 0x30 }
+      - { series: 'counterlend_monitor_alert{product="b", monitor="fairness", code="approval_ratio"}', values: 0x30 }
+      - { series: 'counterlend_monitor_alert{product="c", monitor="drift", code="feature_shift", subject="x"}', values: 1x30 }
+      - { series: 'counterlend_monitor_alert{product="d", monitor="drift", code="early_arrears"}', values: 1x30 }
+      - { series: 'counterlend_monitor_alert{product="e", monitor="drift", code="policy_shift"}', values: 1x30 }
+      - { series: 'counterlend_monitor_alert{product="f", monitor="drift", code="stale_outcomes"}', values: 1x30 }
+      - { series: 'counterlend_monitor_alert{product="g", monitor="fairness", code="residual_gap", subject="state"}', values: 1x30 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 6m
+        exp_samples:
+          - { labels: '{alertname="CounterlendInputBroken", product="a"}', value: 1 }
+          - { labels: '{alertname="CounterlendApplicantsShifted", product="c"}', value: 1 }
+          - { labels: '{alertname="CounterlendDefaultsShifted", product="d"}', value: 1 }
+          - { labels: '{alertname="CounterlendUnderwritingShifted", product="e"}', value: 1 }
+          - { labels: '{alertname="CounterlendOutcomeFeedStale", product="f"}', value: 1 }
+          - { labels: '{alertname="CounterlendGroupsDiffer", product="g"}', value: 1 }
+
+  - name: one monitor keeps failing and goes stale, and another recovers at its next try
+    interval: 5m
+    input_series:
+      - { series: 'up{job="counterlend", instance="b"}', values: 1x180 }
+      - { series: 'counterlend_monitor_failing{product="a", monitor="drift"}', values: 1x180 }
+      - { series: 'counterlend_monitor_computed_timestamp_seconds{product="a", monitor="drift"}', values: 1x180 }
+      - { series: 'counterlend_monitor_failing{product="b", monitor="drift"}', values: 1x6 0x173 }
+      - { series: 'counterlend_monitor_computed_timestamp_seconds{product="b", monitor="drift"}', values: 1x71 21600x108 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 55m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 13h30m
+        exp_samples:
+          - { labels: '{alertname="CounterlendMonitorFailing", product="a"}', value: 1 }
+      - expr: *firing
+        eval_time: 14h30m
+        exp_samples:
+          - { labels: '{alertname="CounterlendMonitorFailing", product="a"}', value: 1 }
+          - { labels: '{alertname="CounterlendMonitorStale", product="a"}', value: 1 }

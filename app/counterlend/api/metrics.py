@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from counterlend.api.monitor_metrics import MonitorMetrics
 from counterlend.clock import Clock
 from counterlend.database.connection import Database
 from counterlend.database.control_tables import actions
@@ -76,6 +77,7 @@ class Metrics:
             registry=registry,
         )
         self._shown: set[tuple[str, int, int]] = set()
+        self._monitors = MonitorMetrics()
 
     def count_request(self, route: str, method: str, status: int, seconds: float) -> None:
         self._requests(route, method, status).inc()
@@ -166,11 +168,11 @@ class Metrics:
                     if entry.checked_at:
                         checked.add_metric([name, entry.name], entry.checked_at.timestamp())
                 if budget := Budget.of(state.release.product, self._clock()):
-                    unit, scale = ("money", 100) if budget.unit == "cents" else ("loans", 1)
-                    used = int(connection.scalar(sa.select(budget.spent())) or 0)
-                    limit.add_metric([name, unit], budget.limit / scale)
-                    spent.add_metric([name, unit], used / scale)
-        yield from (limit, spent, paused, epsilon, failing, checked, *events.values())
+                    unit = "money" if budget.unit == "cents" else "loans"
+                    limit.add_metric([name, unit], budget.allowed)
+                    spent.add_metric([name, unit], budget.spent_so_far(connection))
+            monitors = self._monitors.collect(connection, self._catalogue.live)
+        yield from (limit, spent, paused, epsilon, failing, checked, *events.values(), *monitors)
 
 
 class _Families:

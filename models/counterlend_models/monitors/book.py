@@ -1,0 +1,92 @@
+"""The decision log under the live model, and its features as columns for small regressions."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc, ndtri
+from scipy.stats import rankdata
+
+from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray, logit
+from counterlend_models.causal.logistic import Logistic, fit_logistic, with_intercept
+from counterlend_models.evaluation.partialling import level_codes
+from counterlend_models.holdout.labels import LoanEvents
+from counterlend_models.holdout.log import DecisionLog
+
+MOST_FEATURES = 24
+_MOST_LEVELS, _MIN_LEVEL_ROWS = 6, 30
+_PD_MARGIN = 1e-6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Book:
+    log: DecisionLog
+    events: LoanEvents
+    pd: FloatArray  # the live model's; NaN where another scored it and its inputs are gone
+    # Of the most important features, in that order. Missing where they were erased.
+    columns: Columns
+    scored_live: BoolArray  # decided by the live model itself
+    revised: BoolArray
+    share: float = 1.0  # of the product's applications that the log holds
+
+    @cached_property
+    def scored(self) -> BoolArray:
+        return ~np.isnan(self.pd)
+
+    @cached_property
+    def rescored(self) -> DecisionLog:
+        """Chances of approval still come from `log`, whose PDs set them."""
+        return replace(self.log, pd=np.where(self.scored, self.pd, self.log.pd))
+
+    def risk(self, rows: IntArray) -> FloatArray:
+        """The live model's log-odds."""
+        return logit(self.pd[rows].clip(_PD_MARGIN, 1 - _PD_MARGIN))
+
+    def terms(self, rows: IntArray) -> dict[str, FloatArray]:
+        found = {name: feature_terms(values[rows]) for name, values in self.columns.items()}
+        return {name: block for name, block in found.items() if block.size}
+
+
+def normal_scores(values: FloatArray) -> FloatArray:
+    """Ranks on a normal scale, which no outlier can sway. A missing value takes the middle."""
+    known, scores = np.isfinite(values), np.zeros(len(values))
+    scores[known] = ndtri(rankdata(values[known]) / (known.sum() + 1))
+    return scores
+
+
+def feature_terms(values: NDArray[Any]) -> FloatArray:
+    """Rows by terms: a number's normal score and absence, or a category's commonest levels."""
+    if values.dtype == object:
+        codes = level_codes(values)[0] + 1
+        commonest = np.argsort(-np.bincount(codes), kind="stable")[1:_MOST_LEVELS]
+        flags, terms = [codes == code for code in commonest], []
+    else:
+        scores = normal_scores(values)
+        flags, terms = [~np.isfinite(values)], [scores] * bool(scores.any())
+    terms += [
+        flag.astype(float) for flag in flags if min(flag.sum(), (~flag).sum()) >= _MIN_LEVEL_ROWS
+    ]
+    return np.array(terms).reshape(len(terms), len(values)).T
+
+
+@dataclass(frozen=True, slots=True)
+class Addition:
+    """What further terms add to a logistic regression."""
+
+    fit: Logistic
+    coefficients: FloatArray
+    p_value: float  # by the likelihood ratio, which holds with few defaults where Wald's fails
+
+
+def add_terms(
+    outcome: BoolArray, base: list[FloatArray], added: FloatArray, offset: FloatArray
+) -> Addition:
+    y, weights = outcome.astype(float), np.ones(len(outcome))
+    design = with_intercept(*base, added)
+    count = 1 if added.ndim == 1 else added.shape[1]
+    without = fit_logistic(design[:, :-count], y, weights, offset=offset)
+    fit = fit_logistic(design, y, weights, offset=offset, start=without.coefficients)
+    p_value = float(chdtrc(count, max(2 * (without.loss - fit.loss), 0)))
+    return Addition(fit, fit.coefficients[-count:], p_value)

@@ -1,0 +1,199 @@
+"""The drift report: every check, with one alert for each cause."""
+
+import datetime as dt
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from counterlend_models.bundle import Bundle
+from counterlend_models.monitors.alerts import Alert
+from counterlend_models.monitors.arrears import early_arrears
+from counterlend_models.monitors.book import MOST_FEATURES, Book
+from counterlend_models.monitors.calibration import TOLERANCE, check_calibration
+from counterlend_models.monitors.drift_results import (
+    Arrears,
+    Calibration,
+    DriftReport,
+    Feed,
+    PolicyShift,
+    Split,
+)
+from counterlend_models.monitors.feed import check_feed
+from counterlend_models.monitors.inputs import check_inputs
+from counterlend_models.monitors.overrides import by_month, override_rates
+from counterlend_models.monitors.policy_shift import policy_shift
+from counterlend_models.monitors.significance import threshold
+from counterlend_models.monitors.signs import probe_signs
+from counterlend_models.monitors.split import drift_split
+from counterlend_models.monitors.windows import VINTAGES, Applicants, Vintages
+from counterlend_models.wording import counted
+
+_MATERIAL_ODDS_RATIO = 1.2
+_MATERIAL_LOG_ODDS = 0.2
+_MATERIAL_POLICY_SHIFT = 0.005
+# An input that is sent wrongly also changes its tie to default.
+_BROKEN = ("feature_missing", "unseen_category", "out_of_range", "sign_flip")
+_RETRAIN = (
+    "The model no longer fits the applicants. Rule out a change in how a field or a default is "
+    "reported, then run `counterlend retrain` and compare the challenger."
+)
+_REVIEW_APPROVALS = (
+    "The loans that the policy approved do not explain it, so look at manual approvals, and at "
+    "what changed in underwriting or in `counterlend history` between the two windows."
+)
+
+
+def watched_features(bundle: Bundle) -> list[str]:
+    """Those whose tie to default is followed: the most important, and what they are made from."""
+    features, findings = bundle.product.feature_set, bundle.findings
+    ranked = [one.name for one in findings.features] if findings else features.modelled
+    names = (each for name in ranked for each in (name, *sorted(features.with_inputs([name]))))
+    return list(dict.fromkeys(names))[:MOST_FEATURES]
+
+
+def drift_report(
+    *,
+    bundle: Bundle,
+    model_version: int,
+    current: Applicants,
+    reference: Applicants | None,
+    book: Book,
+    deliveries: Mapping[dt.date, int],
+    vintages: int = VINTAGES,
+) -> DriftReport:
+    """Never raises for want of data: a section that cannot be had says why in its reading."""
+    log, outcome = book.log, bundle.product.outcome
+    inputs, alerts = check_inputs(bundle, current, reference)
+    is_lending = outcome.purpose != "underwriter"
+    windows = Vintages.of(log, book.scored & is_lending, vintages)
+    flipped = [one.name for one in inputs.features if one.alert == "sign_flip"]
+    signs, on_outcomes = probe_signs(bundle, current, book, windows, flipped)
+    overrides, by_people = override_rates(book, current.window.first_day)
+    if is_lending:
+        measured = f"default within {outcome.horizon_months} months"
+        same_meaning = bundle.training.get("pd_meaning") == measured
+        (split, p_value), shift = drift_split(book, windows), policy_shift(book, windows)
+        calibration, miscalibrated = check_calibration(book, windows, same_meaning=same_meaning)
+        # Each of these would also set off those after it, so the first names the cause.
+        on_outcomes = (
+            on_outcomes
+            or _changed_relationship(split)
+            or _changed_level(split, p_value, shift, _has_caught_up(book, windows, calibration))
+            or miscalibrated
+        )
+        # A drift that mature vintages already show would be raised again by those after them.
+        has_drifted = any(alert.code != "miscalibrated" for alert in on_outcomes)
+        since = split.current.first_day if split.current and has_drifted else None
+        arrears, early = early_arrears(book, since)
+        feed, stale = check_feed(log, deliveries)
+    else:
+        why = "This model predicts an underwriter's rejection, so defaults say nothing of it."
+        split, shift = Split(reading=why), PolicyShift(reading=why)
+        calibration, arrears, feed = (
+            Calibration(reading=why),
+            Arrears(reading=why),
+            Feed(reading=why),
+        )
+        early, stale = [], []
+    at_fault = {one.name for one in inputs.features if one.follows or one.alert in _BROKEN}
+    alerts += [alert for alert in on_outcomes if alert.subject not in at_fault]
+    alerts += early + by_people + stale
+    return DriftReport(
+        product=bundle.product.name,
+        as_of=log.labels.as_of,
+        model_version=model_version,
+        reading=_reading(alerts, measured=bool(inputs.features)),
+        alerts=alerts,
+        psi={one.name: one.psi for one in inputs.features if one.psi is not None},
+        score_psi=inputs.score.psi if inputs.score else None,
+        inputs=inputs,
+        split=split,
+        policy_shift=shift,
+        calibration=calibration,
+        signs=signs,
+        arrears=arrears,
+        overrides=overrides,
+        feed=feed,
+        months=by_month(book),
+        notes=_notes(bundle, book, windows),
+    )
+
+
+def _changed_relationship(split: Split) -> list[Alert]:
+    level = threshold("relationships", len(split.relationships))
+    for one in split.relationships[:1]:
+        if one.p_value < level and one.log_odds_change >= _MATERIAL_LOG_ODDS:
+            assert split.odds_ratio is not None
+            reading = (
+                f"The tie between {one.feature} and default has changed, which moves a typical "
+                f"recent loan's odds by a factor of {math.exp(min(one.log_odds_change, 50)):.2f}. "
+                f"Overall, like loans' odds are {split.odds_ratio.estimate:.2f} times the old."
+            )
+            return [Alert("conditional_drift", one.feature, reading, _RETRAIN)]
+    return []
+
+
+def _changed_level(
+    split: Split, p_value: float, shift: PolicyShift, caught_up: bool
+) -> list[Alert]:
+    """Conditional drift shows in the loans that no person chose, and a policy shift in the rest."""
+    ratio = (split.odds_ratio and split.odds_ratio.estimate) or 1.0
+    effect = (shift.effect and shift.effect.estimate) or 0.0
+    rate = (split.reference_rate and split.reference_rate.estimate) or 0.0
+    has_drifted = p_value < threshold("level") and max(ratio, 1 / ratio) >= _MATERIAL_ODDS_RATIO
+    has_shifted = (1.0 if shift.p_value is None else shift.p_value) < threshold("policy") and abs(
+        effect
+    ) >= max(_MATERIAL_POLICY_SHIFT, (_MATERIAL_ODDS_RATIO - 1) / 2 * rate)
+    # The same loans carry both tests, so a shift that the policy's own loans share is drift.
+    is_shared = p_value < 0.01 and (ratio - 1) * effect > 0
+    if has_drifted or (has_shifted and is_shared):
+        assert split.current is not None
+        reading = (
+            f"Loans decided from {split.current.first_day} to {split.current.last_day} default at "
+            f"{ratio:.2f} times the odds of like loans before them."
+        )
+        return [] if caught_up else [Alert("conditional_drift", None, reading, _RETRAIN)]
+    return [Alert("policy_shift", None, shift.reading, _REVIEW_APPROVALS)] * has_shifted
+
+
+def _has_caught_up(book: Book, windows: Vintages, calibration: Calibration) -> bool:
+    """Whether the live model is newer than the recent loans and fits them, as after a retrain."""
+    segment = calibration.approved
+    if book.scored_live[windows.current].any() or not (segment and segment.predicted):
+        return False
+    ratio = (segment.default_rate.estimate or 0) / segment.predicted
+    return 1 / math.sqrt(TOLERANCE) <= ratio <= math.sqrt(TOLERANCE)
+
+
+def _reading(alerts: list[Alert], *, measured: bool) -> str:
+    if alerts:
+        names = [f"{one.code} ({one.subject})" if one.subject else one.code for one in alerts]
+        more = f" and {len(names) - 5} more" * (len(names) > 5)
+        return f"{counted(len(alerts), 'alert')}: {', '.join(names[:5])}{more}."
+    return "No alert." if measured else "No alert, but too few recent applicants to measure drift."
+
+
+def _notes(bundle: Bundle, book: Book, windows: Vintages) -> list[str]:
+    notes, compared = [], windows.current | windows.reference
+    if book.share < 1:
+        notes.append(
+            f"Outcomes, overrides and months rest on a random {book.share:.1%} of applications."
+        )
+    if rescored := np.count_nonzero(compared & ~book.scored_live):
+        notes.append(
+            f"The live model has scored afresh {counted(rescored, 'matured application')} that an "
+            "earlier one decided. If it was trained on them, they flatter its calibration."
+        )
+    if lost := np.count_nonzero(book.log.labels.matured & ~book.scored):
+        notes.append(
+            f"Left out {counted(lost, 'matured application')} that an earlier model decided: "
+            "erased, or without an input of the live model."
+        )
+    meaning = bundle.training.get("pd_meaning", "")
+    if windows.current.any() and meaning.startswith("lifetime"):
+        notes.append(
+            f"The model's PD means {meaning!r}, so it may rightly be above the rates within "
+            f"{bundle.product.outcome.horizon_months} months."
+        )
+    return notes

@@ -1,0 +1,109 @@
+"""The population stability index, over bins that a reference sample fixes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import chdtrc, xlogy
+
+from counterlend_models.arrays import FloatArray, IntArray
+from counterlend_models.risk.banding import MISSING, OTHER, by_value, number
+
+_BINS, _LEVELS, _MIN_NAMED = 10, 30, 10
+_START = re.compile(r"(\S+)(?: to under \S+| or more)")
+
+
+@dataclass(frozen=True, slots=True)
+class Histogram:
+    """A reference sample's counts, and the bins that any other sample is sorted into."""
+
+    labels: list[str]  # the last is for missing values
+    counts: IntArray
+    edges: NDArray[np.float32] | None  # where each bin but the first starts; None for a category
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> Self:
+        """Deciles, or each value where there are few. Rare values are pooled and never named."""
+        is_category = values.dtype == object
+        if not is_category:
+            values = np.where(np.isinf(values), np.nan, values)
+        labels, place = by_value(values, _LEVELS if is_category else _BINS)
+        counts = np.bincount(place, minlength=len(labels)).tolist()
+        bins = [
+            (label, count)
+            for label, count in zip(labels, counts, strict=True)
+            if count >= _MIN_NAMED or " " in label
+        ]
+        named = cls.labelled(bins, is_category=is_category)
+        return replace(named, counts=named.count(values))
+
+    @classmethod
+    def labelled(cls, bins: Sequence[tuple[str, int]], *, is_category: bool) -> Self:
+        """From the labels that `banding` writes, which is how a bundle keeps its tape's bins."""
+        special = (OTHER, MISSING) if is_category else (MISSING,)
+        named = [(label, count) for label, count in bins if label not in special]
+        rest = [(label, dict(bins).get(label, 0)) for label in special]
+        edges = None
+        if not is_category:
+            named, edges = _ranges(named)
+        labels, counts = zip(*named, *rest, strict=True)
+        return cls(list(labels), np.array(counts), edges)
+
+    def count(self, values: NDArray[Any]) -> IntArray:
+        last = len(self.labels) - 1
+        if self.edges is None:
+            codes: dict[str | None, int] = {name: at for at, name in enumerate(self.labels[:-2])}
+            codes[None] = last
+            place = np.array([codes.get(value, last - 1) for value in values.tolist()], dtype=int)
+        else:
+            # Labels are written in single precision, as is what the model reads.
+            with np.errstate(over="ignore"):
+                inside = self.edges.searchsorted(values.astype(np.float32), side="right")
+            place = np.where(np.isfinite(values), inside, last)
+        return np.bincount(place, minlength=last + 1)
+
+
+def _ranges(bins: list[tuple[str, int]]) -> tuple[list[tuple[str, int]], NDArray[np.float32]]:
+    def read(text: str) -> float:
+        return float(text.replace(",", ""))
+
+    if not bins:
+        return [("any value", 0)], np.array([], np.float32)
+    if any(" " in label for label, _ in bins):
+        starts = (_START.fullmatch(label) for label, _ in bins[1:])
+        return bins, np.array([read(start[1]) for start in starts if start], np.float32)
+    # A flag that was always 0 must still be seen to move, so new values get bins of their own.
+    values = np.array([read(label) for label, _ in bins], np.float32)
+    ends = (f"under {number(values[0])}", 0), (f"over {number(values[-1])}", 0)
+    beyond = np.nextafter(values[-1:], np.float32(np.inf))
+    return [ends[0], *bins, ends[1]], np.concatenate([values, beyond])
+
+
+def psi(*, reference: IntArray, current: IntArray) -> float:
+    """Σ (q − p) ln(q / p), from counts. Half a row is added to each bin that either side uses."""
+    used = reference + current > 0
+    p, q = (_shares(counts[used] + 0.5) for counts in (reference, current))
+    return float((q - p) @ np.log(q / p))
+
+
+def homogeneity_p_value(*, reference: IntArray, current: IntArray) -> float:
+    """That both are samples of one distribution.
+
+    Pearson's statistic overstates the evidence of a rare bin, and the likelihood ratio that of an
+    empty one, so the smaller is taken.
+    """
+    table = np.array([reference, current])[:, reference + current > 0]
+    if table.shape[1] < 2 or not table.sum(axis=1).all():
+        return 1.0
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0) / table.sum())
+    pearson = ((table - expected) ** 2 / expected).sum()
+    ratio = 2 * xlogy(table, table / expected).sum()
+    return float(chdtrc(table.shape[1] - 1, max(min(pearson, ratio), 0)))
+
+
+def _shares(counts: FloatArray) -> FloatArray:
+    shares: FloatArray = counts / counts.sum()
+    return shares
