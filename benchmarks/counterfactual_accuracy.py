@@ -82,7 +82,7 @@ def run_tape(study: Study, seed: int) -> dict[str, Any]:
         settings=LARGE if study.rows > 10_000 else SMALL,
         **data,
     ).model
-    effects = fit_effects(product=tape.product, weights=tape.weights, **data)
+    effects = fit_effects(product=tape.product, weights=tape.weights, model=model, **data)
     results = _ask(fresh, model, effects)
     rows = np.array([isinstance(result, Answer) for result in results])
     answers = [result for result in results if isinstance(result, Answer)]

@@ -14,15 +14,15 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 from doubleml import DoubleMLData, DoubleMLLPLR
-from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from xgboost import XGBClassifier, XGBRegressor
 
 from benchmarks.counterfactual_worlds import Table, confounded, product_of
 from counterlend_models.arrays import BoolArray, FloatArray
+from counterlend_models.causal.continuation import Target
 from counterlend_models.causal.estimator import estimate_effect
 from counterlend_models.causal.fitting import fit_effects
-from counterlend_models.causal.learners import FOLDS, Controls, Learners, Target
+from counterlend_models.causal.learners import FOLDS, Controls, Learner
 from counterlend_models.causal.logistic import fit_logistic, with_intercept
 
 PLAIN_TREES = {"n_estimators": 100, "max_depth": 3, "learning_rate": 0.1, "max_bin": 64}
@@ -42,12 +42,11 @@ class _OurLearner(BaseEstimator):
         rows, values = table[:, -1].astype(np.int64), np.zeros(len(self.controls.matrix))
         values[rows] = target
         goal = Target(values, np.ones(len(values)), binary=isinstance(self, ClassifierMixin))
-        self.learners_, self.classes_ = Learners(self.controls, [goal]), np.arange(2)
-        self.learners_.train(False, None, rows)
+        self.learner_, self.classes_ = Learner(self.controls, [goal]).fit(table), np.arange(2)
         return self
 
     def predict(self, table: FloatArray) -> FloatArray:
-        return self.learners_.predict(table[:, -1].astype(np.int64))[0]
+        return self.learner_.predict(table)[:, 0]
 
 
 class OurRegressor(RegressorMixin, _OurLearner):
@@ -56,7 +55,7 @@ class OurRegressor(RegressorMixin, _OurLearner):
 
 class OurClassifier(ClassifierMixin, _OurLearner):
     def predict_proba(self, table: FloatArray) -> FloatArray:
-        chance = expit(self.predict(table))
+        chance = self.predict(table)
         return np.column_stack([1 - chance, chance])
 
 

@@ -64,3 +64,8 @@ def expit(log_odds: FloatArray) -> FloatArray:
 def logit(probability: FloatArray) -> FloatArray:
     log_odds: FloatArray = np.log(probability) - np.log1p(-probability)
     return log_odds
+
+
+def effective_count(weights: FloatArray) -> float:
+    """Kish's: how many equal weights would be as precise."""
+    return float(weights.sum() ** 2 / (weights @ weights))

@@ -21,8 +21,6 @@ def trained(loans):
     product: Product = with_counterfactual(auto_loan(), treatments=[*treatments, "loan_to_value"])
     data = {"columns": product.feature_set.derive(loans.columns), "defaulted": loans.defaults}
     settings = ModelSettings(trees=50, depth=3, learning_rate=0.2)
-    return {
-        "product": product,
-        "model": fit_risk_model(features=product.feature_set, settings=settings, **data).model,
-        "effects": fit_effects(product=product, **data),
-    }
+    model = fit_risk_model(features=product.feature_set, settings=settings, **data).model
+    effects = fit_effects(product=product, model=model, **data)
+    return {"product": product, "model": model, "effects": effects}

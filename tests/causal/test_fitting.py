@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import orjson
 import polars as pl
@@ -13,8 +11,6 @@ from counterlend_models.causal.fitting import fit_effects
 from counterlend_models.causal.logistic import fit_logistic, with_intercept
 from counterlend_models.causal.terms import differences
 from tests.causal.asking import with_counterfactual
-
-HMEQ = Path(__file__).parents[3] / "shared/data/credit/hmeq.csv"
 
 
 def fit(columns, defaulted, weights=None, **settings):
@@ -189,9 +185,10 @@ def test_no_treatments_give_the_empty_effects(trained, loans):
     assert (effects, effects.summary()) == (Effects(), [])
 
 
-@pytest.mark.skipif(not HMEQ.exists(), reason="The HMEQ tape is absent.")
-def test_debt_to_income_in_hmeq_is_flat_and_then_a_cliff():
-    tape = pl.read_csv(HMEQ, infer_schema_length=None).rename({"DEBTINC": "t"})
+def test_debt_to_income_in_hmeq_is_flat_and_then_a_cliff(real_data):
+    tape = pl.read_csv(real_data / "credit/hmeq.csv", infer_schema_length=None).rename(
+        {"DEBTINC": "t"}
+    )
     defaulted = tape.drop_in_place("BAD").to_numpy() == 1
     columns = {c.name: (c if c.dtype == pl.String else c.cast(float)).to_numpy() for c in tape}
     effects = fit(columns, defaulted)

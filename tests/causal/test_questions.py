@@ -88,16 +88,16 @@ def test_no_change_changes_nothing(trained):
 
 
 def test_several_changes_add_in_log_odds_whatever_their_order(trained):
-    signer = {"cosigner": Change(to=True)}
-    both = ask(trained, MORE | signer)
-    steps = ask(trained, signer), ask(trained, MORE, cosigner=1)
+    raised = {"income": Change(to=56_000)}
+    both = ask(trained, MORE | raised)
+    steps = ask(trained, raised), ask(trained, MORE, income=56_000)
 
     def shift(answer):
         return np.diff(logit(np.array([answer.pd, answer.counterfactual_pd])))
 
-    assert both == ask(trained, signer | MORE)
+    assert both == ask(trained, raised | MORE)
     assert shift(both) == pytest.approx(sum(map(shift, steps)))
-    assert not {"cosigner", "loan_amount"} & {*both.adjusted_for}
+    assert not {"income", "loan_amount"} & {*both.adjusted_for}
 
 
 def test_a_treatment_and_its_result_cannot_be_changed_together(trained):

@@ -35,17 +35,19 @@ def test_a_stress_is_the_sum_of_its_loans_answers(trained, loans, monkeypatch):
     assert stress.decisions_after["decline"] == declined
 
 
-def test_the_interval_matches_redrawing_the_coefficients(trained, loans):
+@pytest.mark.parametrize("shock", [SHOCK, {"cosigner": Change(to=True)}])
+def test_the_interval_matches_redrawing_the_coefficients(trained, loans, shock):
     book, effects = take_rows(loans.columns, slice(200)), trained["effects"]
 
     def loss(effects):
-        arguments = trained | {"effects": effects, "supplied": book, "intervention": SHOCK}
+        arguments = trained | {"effects": effects, "supplied": book, "intervention": shock}
         return stress_portfolio(**arguments).portfolio.expected_loss
 
     rng, sigma = np.random.default_rng(0), np.array(effects.covariance)
     scale = np.sqrt(sigma.diagonal())
     draws = scale * rng.multivariate_normal(0 * scale, sigma / np.outer(scale, scale), 300)
-    changes = [loss(with_theta(effects, effects.theta + draw)).change for draw in draws]
+    fitted = np.r_[effects.theta, effects.offsets]
+    changes = [loss(with_theta(effects, fitted + draw)).change for draw in draws]
     # Three Monte Carlo standard errors of a standard deviation, at 300 draws.
     assert np.ptp(loss(effects).interval) == pytest.approx(2 * 1.96 * np.std(changes), rel=0.125)
 
@@ -83,10 +85,13 @@ def test_a_tape_may_lack_a_feature_that_only_rules_read(trained, loans):
 
 
 def with_theta(effects, theta):
-    fitted = {
-        name: effect.model_copy(update={"coefficients": theta[effects.places[name]].tolist()})
-        for name, effect in effects.fitted.items()
-    }
+    """Any entries beyond the coefficients are the starts' offsets."""
+    offsets, fitted = iter([*theta[len(effects.theta) :], *effects.offsets]), {}
+    for name, place in effects.places.items():
+        effect = effects.fitted[name]
+        starts = [one.model_copy(update={"offset": next(offsets)}) for one in effect.starts]
+        changes = {"coefficients": theta[place].tolist(), "starts": starts}
+        fitted[name] = effect.model_copy(update=changes)
     return Effects(fitted=fitted, covariance=effects.covariance)
 
 

@@ -23,6 +23,13 @@ class Change(Document):
     to: Value | None = None
     times: StrictFloat | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _require_a_word(cls, data: Any) -> Any:
+        if not isinstance(data, dict | Change):
+            raise ValueError('Say how it changes, with by, to or times, such as {"by": -5}.')
+        return data
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.by is None) + (self.to is None) + (self.times is None) != 2:

@@ -31,6 +31,13 @@ class Contrast(Document):
         return f"{self.change}: {points}"
 
 
+class Start(Document):
+    """How far the risk model's log-odds fall short among loans at one level of a treatment."""
+
+    level: float | str
+    offset: float
+
+
 class Effect(Document):
     """What changing one feature does to the log-odds of default. See `terms.py` for the model."""
 
@@ -44,6 +51,7 @@ class Effect(Document):
     contrasts: list[Contrast]  # the headline first
     # Log-likelihood by which its shape beat a constant effect on unseen rows.
     unseen_gain: float = 0.0
+    starts: list[Start] = []  # for a yes or no, or a category
 
     @property
     def controls(self) -> list[str]:
@@ -74,12 +82,12 @@ class Effect(Document):
 class Effects(Document):
     fitted: dict[str, Effect] = {}
     refused: dict[str, str] = {}  # why each other treatment has no effect
-    # Of all the coefficients, in order. They share loans, so their errors are correlated.
+    # Of all the coefficients, then all the starts. They share loans, so their errors correlate.
     covariance: list[list[float]] = []
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        size = sum(len(effect.terms) for effect in self.fitted.values())
+        size = sum(len(effect.terms) + len(effect.starts) for effect in self.fitted.values())
         if (
             any(len(effect.terms) != len(effect.coefficients) for effect in self.fitted.values())
             or [len(row) for row in self.covariance] != [size] * size
@@ -100,12 +108,22 @@ class Effects(Document):
         return np.array([value for name in self.places for value in self.fitted[name].coefficients])
 
     @cached_property
+    def starts(self) -> list[tuple[str, float | str]]:
+        """Each start's treatment and level, in the order of `offsets`."""
+        return [(name, start.level) for name in self.places for start in self.fitted[name].starts]
+
+    @cached_property
+    def offsets(self) -> FloatArray:
+        return np.array([one.offset for name in self.places for one in self.fitted[name].starts])
+
+    @cached_property
     def _sigma(self) -> FloatArray:
-        return np.array(self.covariance).reshape(len(self.theta), len(self.theta))
+        return np.array(self.covariance).reshape(len(self.covariance), len(self.covariance))
 
     def margins_of_error(self, gradients: FloatArray) -> FloatArray:
-        """Half the 95% interval of each row of `gradients @ theta`."""
-        variances = ((gradients @ self._sigma) * gradients).sum(axis=1)
+        """Half the 95% interval for each row of gradients, in `theta` and then any `offsets`."""
+        width = gradients.shape[1]
+        variances = ((gradients @ self._sigma[:width, :width]) * gradients).sum(axis=1)
         margins: FloatArray = Z_95 * np.sqrt(np.maximum(variances, 0.0))
         return margins
 

@@ -18,7 +18,8 @@ from scipy.stats import rankdata
 
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, expit, take_rows
 from counterlend_models.causal import shapes
-from counterlend_models.causal.learners import Controls, Target, assign_folds, cross_fit
+from counterlend_models.causal.continuation import MAX_BINS, Target
+from counterlend_models.causal.learners import Controls, assign_folds, cross_fit
 from counterlend_models.causal.logistic import (
     fit_logistic,
     side_by_side,
@@ -143,9 +144,7 @@ def _solve(
     design = with_intercept(scaled)
     fit = fit_logistic(design, sample.outcome, sample.weights)
     own = slice(-len(terms), None)
-    # Each outcome's variance is p(1 − p). Squared errors would understate it where few default.
-    noise = sample.weights * np.sqrt(fit.pd * (1 - fit.pd))
-    influence = design @ np.linalg.inv(fit.hessian)[:, own] * noise[:, None]
+    influence = fit.influence(design, sample.weights, own)
     return fit.coefficients[own] / spreads[own], influence / spreads[own], fit.log_odds
 
 
@@ -197,7 +196,7 @@ def _leading(known: Controls, names: list[str], guides: FloatArray) -> list[str]
         return names
     data = known.binned
     data.set_label(guides[:, 0])
-    trees = xgboost.train({"max_depth": 4, "max_bin": 64}, data, 30)
+    trees = xgboost.train({"max_depth": 4, "max_bin": MAX_BINS}, data, 30)
     gains: dict[str, Any] = trees.get_score(importance_type="total_gain")
     by_name = {name: gains.get(f"f{index}", 0) for index, name in enumerate(known.encoder.names)}
     return sorted(names, key=lambda name: -by_name[name])[: shapes.MAX_MODIFYING]

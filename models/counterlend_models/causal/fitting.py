@@ -1,20 +1,24 @@
 """Fit the effect of each of a product's treatments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from counterlend_models.arrays import BoolArray, Columns, FloatArray
+from counterlend_models.causal.continuation import Target
 from counterlend_models.causal.contrasts import average_contrasts
-from counterlend_models.causal.effects import Effect, Effects
+from counterlend_models.causal.effects import Effect, Effects, Start
 from counterlend_models.causal.estimator import Estimate, estimate_effect
 from counterlend_models.causal.graph import CausalGraph, build_graph, check_graph
 from counterlend_models.causal.identification import Adjustment, find_adjustment
-from counterlend_models.causal.learners import Controls, Target, cross_fit
+from counterlend_models.causal.learners import Controls, cross_fit
 from counterlend_models.causal.logistic import fit_logistic, with_intercept
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.product import Product
+from counterlend_models.risk.model import RiskModel
 
 __all__ = ["check_graph", "fit_effects"]
 
@@ -28,15 +32,18 @@ def fit_effects(
     columns: Columns,
     defaulted: BoolArray,
     weights: FloatArray | None = None,
+    model: RiskModel | None = None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Effects:
     """A treatment that cannot be identified is recorded with the reason, and raises nothing.
 
     `columns` holds the formulas' values. `weights` are one over each loan's chance of approval.
-    They add noise, so they go unused where the graph shows that they correct nothing.
+    They add noise, so they go unused where the graph shows that they correct nothing. `model` is
+    the risk model that will answer beside these effects.
     """
     graph = build_graph(product)
-    fitted, refused, influences = {}, {}, {}
+    fitted, refused, influences, of_starts = {}, {}, {}, {}
+    counts, risk = np.ones(len(defaulted)) if weights is None else weights, None
     for name in product.counterfactual.treatments:
         progress(f"Estimating the effect of {name}")
         try:
@@ -46,9 +53,13 @@ def fit_effects(
             continue
         influences[name] = np.zeros((len(defaulted), len(estimate.terms)))
         influences[name][estimate.used] = estimate.influence
-    stacked = np.hstack(
-        [np.empty((len(defaulted), 0)), *map(influences.__getitem__, sorted(fitted))]
-    )
+        if model and (levels := _levels(estimate)):
+            if risk is None:
+                risk = model.log_odds(model.encoder.encode(columns))
+            starts, of_starts[name] = _starts(levels, columns[name], risk, defaulted, counts)
+            fitted[name] = fitted[name].model_copy(update={"starts": starts})
+    in_order = [part[name] for part in (influences, of_starts) for name in sorted(part)]
+    stacked = np.hstack([np.empty((len(defaulted), 0)), *in_order])
     return Effects(fitted=fitted, refused=refused, covariance=(stacked.T @ stacked).tolist())
 
 
@@ -93,6 +104,32 @@ def _fit_effect(
         unseen_gain=estimate.unseen_gain,
     )
     return effect, estimate
+
+
+def _levels(estimate: Estimate) -> Sequence[float | str]:
+    """Of a category, or of a number with two values."""
+    support = estimate.support
+    is_two_valued = support.gap == (support.low, support.high)
+    return [support.low, support.high] if is_two_valued else support.levels
+
+
+def _starts(
+    levels: Sequence[float | str],
+    values: NDArray[Any],
+    risk: FloatArray,
+    defaulted: BoolArray,
+    weights: FloatArray,
+) -> tuple[list[Start], FloatArray]:
+    """Calibrate the risk model's log-odds within each level. Also each loan's influence on that.
+
+    What it misses of all the loans alike is left alone: that is the lender's scale for the PD.
+    """
+    outcome, weights = defaulted * 1.0, weights / weights.mean()
+    overall = fit_logistic(np.ones((len(risk), 1)), outcome, weights, offset=risk)
+    design = np.column_stack([values == level for level in levels]) * 1.0
+    fit = fit_logistic(design, outcome, weights, offset=overall.log_odds)
+    offsets = zip(levels, fit.coefficients.tolist(), strict=True)
+    return [Start(level=level, offset=by) for level, by in offsets], fit.influence(design, weights)
 
 
 def _on_the_risk_models_scale(estimate: Estimate, modelled: list[str]) -> Estimate:

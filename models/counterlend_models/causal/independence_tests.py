@@ -11,10 +11,11 @@ import numpy as np
 from scipy.stats import norm
 
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, is_missing, take_rows
+from counterlend_models.causal.continuation import Target
 from counterlend_models.causal.estimator import MIN_UNEXPLAINED, as_targets
 from counterlend_models.causal.graph import CausalGraph
 from counterlend_models.causal.independence import Independence
-from counterlend_models.causal.learners import Controls, Target, assign_folds, cross_fit
+from counterlend_models.causal.learners import Controls, assign_folds, cross_fit
 from counterlend_models.causal.overlap import measurable_rows
 from counterlend_models.errors import NotIdentifiedError
 

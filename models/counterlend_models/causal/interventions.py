@@ -29,6 +29,7 @@ class Moves:
 
     columns: Columns  # as changed; formulas may be stale
     gradients: FloatArray  # applicants by coefficients: times θ, the move in log-odds
+    starts: FloatArray  # applicants by offsets: 1 at each level that is being left
     refused: list[tuple[Refusal, BoolArray]]  # a row is under one refusal at most
     unusual: dict[str, BoolArray]  # whose present value is rare among similar applicants
 
@@ -95,6 +96,7 @@ def move(
     count = row_count(columns)
     columns = dict(columns)
     gradients = np.zeros((count, len(effects.theta)))
+    starts = np.zeros((count, len(effects.starts)))
     refused: list[tuple[Refusal, BoolArray]] = []
     unusual = {}
     standing, moved = np.ones(count, dtype=bool), None
@@ -113,10 +115,13 @@ def move(
         rest: Any = None if support.levels else support.low
         ends = np.where(answered, before, rest), np.where(answered, after, rest)
         gradients[:, effects.places[name]] = differences(effect.terms, columns, *ends)
+        for index, (treatment, level) in enumerate(effects.starts):
+            if treatment == name:
+                starts[:, index] = answered & (before == level) & (after != level)
         columns[name] = np.where(answered, after, before)
         unusual[name] = answered & ~usual
         moved = answered if moved is None else moved | answered
-    return Moves(columns, gradients, refused, unusual)
+    return Moves(columns, gradients, starts, refused, unusual)
 
 
 def _explain(

@@ -22,6 +22,14 @@ class Logistic:
     hessian: FloatArray
     loss: float
 
+    def influence(
+        self, design: FloatArray, weights: FloatArray, of: slice = slice(None)
+    ) -> FloatArray:
+        """Rows by coefficients. Its Gram matrix is their covariance."""
+        # Each outcome's variance is p(1 − p). Squared errors would understate it where few default.
+        noise = weights * np.sqrt(self.pd * (1 - self.pd))
+        return np.asarray(design @ np.linalg.inv(self.hessian)[:, of] * noise[:, None])
+
 
 def log_losses(outcome: FloatArray, log_odds: FloatArray) -> FloatArray:
     losses: FloatArray = np.log1p(np.exp(-np.abs(log_odds))) + np.maximum(log_odds, 0)

@@ -8,6 +8,7 @@ import xgboost
 from numpy.typing import NDArray
 
 from counterlend_models.arrays import BoolArray, FloatArray, is_missing
+from counterlend_models.causal.continuation import MAX_BINS
 from counterlend_models.causal.learners import Controls
 from counterlend_models.causal.support import Peers, Support
 from counterlend_models.errors import NotIdentifiedError
@@ -19,7 +20,7 @@ _PEER_TAIL_SHARE = 0.0025
 _GROUP_ROWS = 500
 _MAX_GROUPS = 25
 _FOREST_ROWS = 10_000
-_FOREST = {"max_depth": 4, "eta": 0.4, "max_bin": 64, "min_child_weight": 20}
+_FOREST = {"max_depth": 4, "eta": 0.4, "max_bin": MAX_BINS, "min_child_weight": 20}
 _FOREST_TREES = 24
 
 

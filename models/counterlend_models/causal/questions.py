@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, Columns, expit
+from counterlend_models.arrays import BoolArray, Columns
 from counterlend_models.assessment import VERDICTS, Verdict, assess, loss_given_default
 from counterlend_models.causal.changes import Change
 from counterlend_models.causal.effects import Effects
@@ -21,14 +21,17 @@ from counterlend_models.causal.interventions import (
     move,
     shared_terms,
 )
+from counterlend_models.causal.projection import Projection
 from counterlend_models.product import Product
 from counterlend_models.risk.model import RiskModel
 
 __all__ = ["Answer", "Change", "Refusal", "answer_questions"]
 
 _ESTIMATE_AND_LIMITS = np.array([[0.0], [-1.0], [1.0]])
-# Keeps a counterfactual PD strictly between 0 and 1, and every ratio of PDs finite.
-_LOG_ODDS_LIMIT = 30.0
+_INTERVAL_COVERS = (
+    "The change for such an applicant if this PD is right. It leaves out the error in one person's "
+    "PD, so their own change often lies outside it."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,8 @@ class Answer:
     pd: float
     counterfactual_pd: float
     pd_change: float
-    interval: tuple[float, float]  # 95%, of pd_change, taking pd as given
+    interval: tuple[float, float]  # 95%, of pd_change
+    interval_covers: str
     rescored_pd_change: float
     decision: Verdict  # by the rules and the score; no holdout draw enters
     counterfactual_decision: Verdict  # from the re-scored PD, as the policy really would decide
@@ -90,9 +94,8 @@ def answer_questions(
             refusals[row] = cause
     then = assess(product, model, moves.columns)
 
-    margins = effects.margins_of_error(moves.gradients)
-    log_odds = now.log_odds + moves.gradients @ effects.theta + _ESTIMATE_AND_LIMITS * margins
-    changed = expit(np.minimum(np.maximum(log_odds, -_LOG_ODDS_LIMIT), _LOG_ODDS_LIMIT))
+    projected = Projection.of(effects, moves, now.log_odds)
+    changed = projected.pd(_ESTIMATE_AND_LIMITS * effects.margins_of_error(projected.gradients))
     figures = np.array([now.pd, *changed, then.pd, now.amount, then.amount]).T.tolist()
     warnings: dict[int, list[str]] = {}
     if (doubtful := model.unfamiliar(now.matrix)).any():
@@ -126,6 +129,7 @@ def answer_questions(
                 counterfactual_pd=new_pd,
                 pd_change=new_pd - pd,
                 interval=(low - pd, high - pd),
+                interval_covers=_INTERVAL_COVERS,
                 rescored_pd_change=rescored - pd,
                 decision=VERDICTS[verdict],
                 counterfactual_decision=VERDICTS[new_verdict],

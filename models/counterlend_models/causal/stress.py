@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, Columns, FloatArray, expit, row_count, take_rows
+from counterlend_models.arrays import BoolArray, Columns, FloatArray, row_count, take_rows
 from counterlend_models.assessment import VERDICTS, Verdict, assess, loss_given_default
 from counterlend_models.causal.changes import Intervention
 from counterlend_models.causal.effects import Effects
@@ -17,6 +17,7 @@ from counterlend_models.causal.interventions import (
     move,
     shared_terms,
 )
+from counterlend_models.causal.projection import Projection
 from counterlend_models.errors import ExpressionError
 from counterlend_models.expressions import parse_expression
 from counterlend_models.product import Product
@@ -89,7 +90,8 @@ def stress_portfolio(
     """The change in default rate and expected loss if the segment (or everyone) were so changed.
 
     Every loan shares the same estimated effect, so its error does not average away: the interval
-    is the delta method on the summed gradient, and takes the model's PDs as given.
+    is the delta method on the summed gradient. It takes the model's PDs as given, but for their
+    error within each level of a yes or no, or a category.
     """
     if refusal := check_intervention(product, effects, intervention):
         return refusal
@@ -115,7 +117,7 @@ class _Tally:
         self._product, self._model, self._effects = product, model, effects
         self._intervention = intervention
         self._everyone, self._before, self._after, self._rescored = np.zeros((4, 2))
-        self._gradient = np.zeros((2, len(effects.theta)))
+        self._gradient = np.zeros((2, len(effects.covariance)))
         self._verdicts = np.zeros((2, len(VERDICTS)), dtype=np.int64)
         self._refused: Counter[Refusal] = Counter()
         self._refused_loss: dict[Refusal, float] = {}
@@ -137,15 +139,15 @@ class _Tally:
             self._refused_loss[refusal] = self._refused_loss.get(refusal, 0) + losses[rows].sum()
 
         then = assess(product, self._model, take_rows(moves.columns, answered))
-        gradients = moves.gradients[answered]
-        pd = expit(now.log_odds[answered] + gradients @ effects.theta)
+        projected = Projection.of(effects, moves, now.log_odds)
         priced = ~np.isnan(exposed[answered] + then.amount)
         at_risk = np.where(priced, then.amount * severity, 0)
-        units = np.array([np.ones(len(pd)), at_risk])
+        units = np.array([np.ones(len(at_risk)), at_risk])
         self._before += now.pd[answered].sum(), losses[answered][priced].sum()
-        self._after += units @ pd
+        self._after += units @ projected.pd()[answered]
         self._rescored += units @ then.pd
-        self._gradient += (units * pd * (1 - pd)) @ gradients
+        gradient = (units * projected.slope[answered]) @ projected.gradients[answered]
+        self._gradient[:, : gradient.shape[1]] += gradient
         for counts, verdicts in zip(
             self._verdicts, (now.verdict[answered], then.verdict), strict=True
         ):

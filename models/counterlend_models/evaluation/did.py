@@ -7,10 +7,10 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import Columns, FloatArray
+from counterlend_models.arrays import Columns, FloatArray, effective_count
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.event_study import MIN_ARM, EventStudy, placebo_check
-from counterlend_models.evaluation.inference import effective_count, interval_around
+from counterlend_models.evaluation.inference import interval_around
 from counterlend_models.evaluation.panel import Fit, Panel, listed
 from counterlend_models.evaluation.partialling import Partialling
 from counterlend_models.evaluation.results import (

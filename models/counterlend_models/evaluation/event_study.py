@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import fdtrc, stdtrit
+from scipy.special import fdtrc
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray, effective_count
 from counterlend_models.errors import NotIdentifiedError
-from counterlend_models.evaluation.inference import effective_count, two_sided
+from counterlend_models.evaluation.inference import critical_value, two_sided
 from counterlend_models.evaluation.panel import Fit, Panel
 from counterlend_models.evaluation.results import Check, Plot, Series
 
@@ -185,7 +185,7 @@ class EventStudy:
         return [joint, placebo_check(placebos, estimate)]
 
     def plot(self, outcome: str) -> Plot:
-        margins = stdtrit(self.freedoms, 0.975) * np.sqrt(self.covariance.diagonal())
+        margins = np.vectorize(critical_value)(self.freedoms) * np.sqrt(self.covariance.diagonal())
         spans = self.effects[:, None] + np.outer(margins, [-1, 1])
         series = [
             Series(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray, effective_count
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.results import Interval, Series
 
@@ -21,11 +21,6 @@ def interval_around(estimate: float, std_error: float, freedom: float = np.inf) 
 
 def two_sided(statistic: float, freedom: float = np.inf) -> float:
     return float(2 * stdtr(freedom, -abs(statistic)))
-
-
-def effective_count(weights: FloatArray) -> float:
-    """Kish's: how many equal weights would be as precise."""
-    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def summed(scores: FloatArray, clusters: IntArray | None) -> FloatArray:

@@ -9,11 +9,18 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import xgboost
 from scipy.special import expit
 
-from counterlend_models.arrays import FloatArray, IntArray, Matrix
-from counterlend_models.causal.logistic import fit_linear, fit_logistic, with_intercept
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray, Matrix
+from counterlend_models.causal.continuation import (
+    SET_ASIDE,
+    Growth,
+    Target,
+    Trees,
+    binned,
+    fit_line,
+)
+from counterlend_models.causal.logistic import with_intercept
 
 # A learner sees at most this many rows, which bounds its memory. Every row is predicted.
 MAX_TRAINING_ROWS = 1_000_000
@@ -22,8 +29,6 @@ _KNOTS = 0.002, 1 / 3, 2 / 3, 0.998
 _BLOCK_ROWS = 20_000
 _MAX_TREES = 300
 _PATIENCE = 10
-_SET_ASIDE = 6
-_TREES = {"max_bin": 64, "lambda": 20.0, "min_child_weight": 5.0, "base_score": 0.5}
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,17 @@ class Learning:
     trees: int | None = None  # None: until rows set aside stop improving
     depth: int = 3
     seed: int = 0
+
+    @property
+    def growth(self) -> Growth:
+        return Growth(
+            depth=self.depth,
+            # Trees that nothing stops must get there in the number given.
+            rate=0.3 if self.trees else 0.15,
+            min_child_weight=5.0,
+            max_trees=self.trees or _MAX_TREES,
+            patience=_PATIENCE,
+        )
 
     def assign(self, numbers: IntArray) -> IntArray:
         """A fold for each row number or cluster, whichever machine holds it."""
@@ -68,7 +84,7 @@ class Block:
 
 
 @dataclass(frozen=True, slots=True)
-class _Line:
+class Line:
     """The numeric controls for a regression: one scaled column for each third of their range."""
 
     columns: list[int]
@@ -105,14 +121,11 @@ class _Line:
 
 @dataclass(frozen=True, slots=True)
 class Learner:
-    """A regression, continued by trees. Trees alone shrink smooth trends, which biases the effect.
+    """Predicts the outcome, the treatment and, if that is 0 or 1, the outcome at each value."""
 
-    It predicts the outcome, then the treatment and, if that is 0 or 1, the outcome at each value.
-    """
-
-    line: _Line
+    line: Line
     coefficients: FloatArray
-    trees: list[tuple[xgboost.Booster, float, bool]]  # with its unit, and whether it is logistic
+    trees: list[tuple[Trees, bool]]  # and whether the target is binary
 
     @classmethod
     def fit(
@@ -125,58 +138,43 @@ class Learner:
     ) -> Self:
         """On the other folds. `binary` is of the outcome and the treatment."""
         data = training.take(np.flatnonzero(training.fold != fold))
-        everyone = np.ones(len(data.fold), dtype=bool)
-        targets = [(data.outcome, binary[0], everyone), (data.treatment, binary[1], everyone)]
+        everyone = np.ones(len(data.fold))
+        targets = [
+            Target(data.outcome, everyone, binary[0]),
+            Target(data.treatment, everyone, binary[1]),
+        ]
         if binary[1]:
-            targets += [(data.outcome, binary[0], data.treatment == arm) for arm in (0, 1)]
-        few = slice(None, None, 1 + len(everyone) // _LINEAR_ROWS)
-        line = _Line.of(data.matrix[few], types)
-        design = with_intercept(line.design(data.matrix[few]))
-        coefficients = np.array(
-            [
-                _regress(design, values[few], rows[few], logistic)
-                for values, logistic, rows in targets
+            targets += [
+                Target(data.outcome, (data.treatment == arm) * 1.0, binary[0]) for arm in (0, 1)
             ]
-        )
+        few = slice(None, None, 1 + len(everyone) // _LINEAR_ROWS)
+        line = Line.of(data.matrix[few], types)
+        design = with_intercept(line.design(data.matrix[few]))
+        coefficients = np.array([fit_line(design, target.take(few)) for target in targets])
         lines = line.apply(data.matrix, coefficients)
-        matrix = _with_index(data.matrix, lines)
+        matrix, types = _with_index(data.matrix, lines), [*types, "q"]
 
-        def binned(rows: slice | np.ndarray, like: xgboost.DMatrix | None) -> xgboost.DMatrix:
-            return xgboost.QuantileDMatrix(
-                matrix[rows],
-                feature_types=[*types, "q"] if "c" in types else None,
-                enable_categorical=True,
-                max_bin=int(_TREES["max_bin"]),
-                ref=like,
-            )
-
-        aside = scramble(np.arange(len(everyone)), 0) % _SET_ASIDE == 0
-        splits: list[slice | np.ndarray] = [slice(None)] if learning.trees else [~aside, aside]
+        aside = scramble(np.arange(len(everyone)), 0) % SET_ASIDE == 0
+        splits: list[slice | BoolArray] = [slice(None)] if learning.trees else [~aside, aside]
         # Finding the bins' edges is slow, and a sample does it as well, if no level is lost.
-        sampled = few.step > 1 and "c" not in types
-        parts = [binned(splits[0], binned(few, None) if sampled else None)]
-        parts += [binned(split, parts[0]) for split in splits[1:]]
-        trees = []
-        for (values, logistic, rows), margins in zip(targets, lines, strict=True):
-            unit = 1.0 if logistic else float((values - margins).std()) or 1.0
-            labels, start = (
-                (values, margins) if logistic else ((values - margins) / unit, 0 * margins)
-            )
-            for part, split in zip(parts, splits, strict=True):
-                part.set_info(label=labels[split], weight=rows[split], base_margin=start[split])
-            trees.append((_boost(parts, learning, logistic), unit, logistic))
+        bins = binned(matrix[few], types, None) if few.step > 1 and "c" not in types else None
+        parts = []
+        for split in splits:
+            bins = binned(matrix[split], types, bins)
+            parts.append((bins, split))
+        trees = [
+            (Trees.grow(parts, target, fitted, learning.growth), target.binary)
+            for target, fitted in zip(targets, lines, strict=True)
+        ]
         return cls(line, coefficients, trees)
 
     def predict(self, matrix: Matrix) -> FloatArray:
         predictions = self.line.apply(matrix, self.coefficients)
-        matrix, zero = _with_index(matrix, predictions), np.zeros(len(matrix), dtype=np.float32)
-        for row, (trees, unit, logistic) in zip(predictions, self.trees, strict=True):
-            # Slicing a booster would lose its categories.
-            used = (0, int(trees.attr("best_iteration") or -1) + 1)
-            sums = trees.inplace_predict(
-                matrix, iteration_range=used, predict_type="margin", base_margin=zero
-            )
-            row[:] = expit(row + sums) if logistic else row + unit * sums
+        matrix = _with_index(matrix, predictions)
+        for row, (trees, binary) in zip(predictions, self.trees, strict=True):
+            row += trees.beyond_the_line(matrix)
+            if binary:
+                expit(row, out=row)
         return predictions
 
 
@@ -192,28 +190,3 @@ def predict_unseen(block: Block, learners: Mapping[int, Learner]) -> FloatArray:
 def _with_index(matrix: Matrix, lines: FloatArray) -> Matrix:
     """Treatments often follow a score, which shallow trees cannot build from its parts."""
     return np.hstack([matrix, lines[1][:, None]], dtype=np.float32)
-
-
-def _regress(
-    design: FloatArray, values: FloatArray, rows: np.ndarray, logistic: bool
-) -> FloatArray:
-    penalty = float(design.shape[1])
-    if logistic:
-        return fit_logistic(design, values, rows * 1.0, penalty=penalty).coefficients
-    coefficients = fit_linear(design, values - values.mean(), rows * 1.0, penalty=penalty / 2)
-    coefficients[0] += values.mean()
-    return coefficients
-
-
-def _boost(parts: list[xgboost.DMatrix], learning: Learning, logistic: bool) -> xgboost.Booster:
-    # Trees that nothing stops must get there in the number given.
-    rate = 0.3 if learning.trees else 0.15
-    objective = "binary:logistic" if logistic else "reg:squarederror"
-    return xgboost.train(
-        _TREES | {"objective": objective, "max_depth": learning.depth, "eta": rate},
-        parts[0],
-        learning.trees or _MAX_TREES,
-        evals=[(part, "aside") for part in parts[1:]],
-        early_stopping_rounds=None if learning.trees else _PATIENCE,
-        verbose_eval=False,
-    )

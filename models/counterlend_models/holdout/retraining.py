@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray, effective_count
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.log import DecisionLog
 
@@ -45,5 +45,5 @@ def training_rows(
         defaulted=np.concatenate([log.labels.defaulted[rows], tape]),
         weights=weights,
         holdout_loans=int(log.overridden[rows].sum()),
-        effective_rows=float(weights.sum() ** 2 / (weights @ weights)),
+        effective_rows=effective_count(weights),
     )

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray, effective_count
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.risk.findings import Estimate, Slice
 from counterlend_models.risk.metrics import Ranking, brier
@@ -52,7 +52,7 @@ class Scored:
 
     @property
     def default_rate(self) -> Estimate:
-        size = self.weights.sum() ** 2 / (self.weights @ self.weights)
+        size = effective_count(self.weights)
         return _estimate(Figure.wilson(self._mean(self.defaulted).value, size))
 
     def figures(self) -> dict[str, Estimate]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.stats import binom
 
-from counterlend_models.arrays import BoolArray, FloatArray
+from counterlend_models.arrays import BoolArray, FloatArray, effective_count
 from counterlend_models.product import Policy
 
 _CONFIDENCE = 0.95
@@ -46,7 +46,7 @@ def _upper_bound(scores: FloatArray, weights: FloatArray, rate: float) -> float:
     It is an order statistic, as in Tong, Feng and Li (2018). The plain quantile would break the
     tolerance half the time.
     """
-    size = round(weights.sum() ** 2 / (weights @ weights))
+    size = round(effective_count(weights))
     above = binom.ppf(1 - _CONFIDENCE, size, rate) - 1
     if above < 0:
         return 1.0
