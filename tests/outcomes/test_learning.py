@@ -200,5 +200,5 @@ def test_exported_text_stays_text_and_erased_loans_are_counted(bank, tmp_path):
     assert {(row["employment"], row["groups.a"]) for row in rows} == {("'@sum(a1)", "'-2+3")}
     assert {row["decision_id"] for row in rows} < {row.id for row in bank.rows(decisions)}
     assert export(bank.database, bank.actor, NAME, out, everyone=True).rows == 4
-    with pytest.raises(InvalidInputError, match=r"\.parquet or \.csv"):
+    with pytest.raises(InvalidInputError, match="must end in one of"):
         export(bank.database, bank.actor, NAME, tmp_path / "rows.xlsx")

@@ -1,6 +1,5 @@
 """The backup file: a zip of SQLite snapshots and artifacts, with a manifest of what it holds."""
 
-import os
 import shutil
 import zipfile
 import zlib
@@ -35,14 +34,12 @@ class NotABackupError(InvalidInputError):
 
 
 def pack(file: Path, members: Mapping[str, Path], taken_at: datetime) -> None:
-    file.touch(mode=0o600, exist_ok=False)
     with zipfile.ZipFile(
         file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
     ) as archive:
         archive.writestr(_MANIFEST, Manifest(taken_at=taken_at, files=[*members]).model_dump_json())
         for name, path in members.items():
             archive.write(path, name)
-    sync(file)
 
 
 def unpack(file: Path, folder: Path) -> Manifest:
@@ -63,14 +60,3 @@ def unpack(file: Path, folder: Path) -> Manifest:
     except _DAMAGE as error:
         raise NotABackupError(file) from error
     return manifest
-
-
-def sync(path: Path) -> None:
-    """Put a file's content, or a folder's list of names, on the disk."""
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from counterlend.backups.archive import sync
 from counterlend.backups.copying import compare, continue_sequences, copy_table
 from counterlend.backups.sqlite_files import opened
 from counterlend.database.actions import Actor
 from counterlend.database.connection import WAIT_SECONDS, Database
 from counterlend.database.migrate import VERSION_TABLE, migrate
+from counterlend.disk import sync
 from counterlend.errors import ConflictError, InvalidInputError, NotFoundError
 from counterlend.settings import Settings
 

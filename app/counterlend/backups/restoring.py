@@ -9,13 +9,14 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from counterlend.backups.archive import ARTIFACTS, DATABASE, REGISTRY, Manifest, sync, unpack
+from counterlend.backups.archive import ARTIFACTS, DATABASE, REGISTRY, Manifest, unpack
 from counterlend.backups.registry_paths import relocate
 from counterlend.backups.sqlite_files import check, file_of, opened
 from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
 from counterlend.database.decision_tables import decisions
 from counterlend.database.migrate import migrate
+from counterlend.disk import seal, sync
 from counterlend.errors import ConflictError, NotFoundError
 from counterlend.settings import Settings
 
@@ -47,9 +48,7 @@ def restore(settings: Settings, actor: Actor, file: Path) -> Restored:
                 check(folder / REGISTRY)
                 relocate(folder / REGISTRY, places[ARTIFACTS])
             count = _prepare_database(folder, actor, manifest)
-            for path in folder.rglob("*"):
-                path.chmod(0o700 if path.is_dir() else 0o600)
-                sync(path)
+            seal(folder)
             # A server or command that starts now waits here before it would create a database.
             with database.exclusive():
                 _refuse_to_replace(places)

@@ -1,16 +1,16 @@
 """Back up the SQLite database, the embedded registry and its artifacts, while they are in use."""
 
 import contextlib
-import tempfile
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from counterlend.backups.archive import ARTIFACTS, DATABASE, REGISTRY, pack, sync
+from counterlend.backups.archive import ARTIFACTS, DATABASE, REGISTRY, pack
 from counterlend.backups.registry_paths import versions_without_files
 from counterlend.backups.sqlite_files import file_of, opened, snapshot
 from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
+from counterlend.disk import written_whole
 from counterlend.errors import ConflictError, NotFoundError, UnavailableError
 from counterlend.settings import Settings
 
@@ -36,19 +36,16 @@ def back_up(settings: Settings, actor: Actor, file: Path) -> Backup:
         if not file.parent.is_dir():
             raise NotFoundError(f"There is no folder {file.parent}.")
         _refuse_to_replace(file)
-        # Beside the file, so that the last step is a rename. Only its owner can enter it.
-        with tempfile.TemporaryDirectory(prefix=".counterlend-backup-", dir=file.parent) as name:
-            folder, taken_at = Path(name), actor.clock()
+        with written_whole(file) as draft:
+            folder, taken_at = draft.parent, actor.clock()
             # A version is written to the artifacts, then the registry, then the database. Copied
             # in the opposite order, each holds all that the one before it refers to.
             members = {DATABASE: snapshot(source, folder / DATABASE)}
             registry, warnings = _registry(settings, folder)
             with opened(members[DATABASE]) as copy:
                 (decisions,) = copy.execute("SELECT count(*) FROM decisions").fetchone()
-            pack(folder / "backup.zip", members | registry, taken_at)
+            pack(draft, members | registry, taken_at)
             _refuse_to_replace(file)
-            (folder / "backup.zip").rename(file)
-        sync(file.parent)
         try:
             with database.write() as connection:
                 actor.record(connection, "backup taken", file=str(file), decisions=decisions)

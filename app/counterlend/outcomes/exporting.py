@@ -1,27 +1,24 @@
 """Write the retraining rows to a file, for analysts."""
 
-import tempfile
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
-from counterlend.errors import InvalidInputError
 from counterlend.outcomes.matured import FeaturedLog, load_featured_log
 from counterlend.outcomes.period import READ_SECONDS, Period
+from counterlend.tapes.writing import check_output, table_writer
 from counterlend_models.assessment import VERDICTS
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.labels import BAD, GOOD, STATUSES
 from counterlend_models.holdout.retraining import training_rows
 from counterlend_models.product import Product
 
-# A spreadsheet runs a cell that starts with one of these, also behind white space.
-_FORMULA = r"^(\s*[-=+@])"
+_ROWS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +40,7 @@ def export(
     everyone: bool = False,
 ) -> Exported:
     """`everyone` adds the applications that retraining leaves out, each with a weight of 0."""
-    if out.suffix.lower() not in (".parquet", ".csv"):
-        raise InvalidInputError("The file's name must end in .parquet or .csv.")
-    if not out.parent.is_dir():
-        raise InvalidInputError(f"There is no folder {out.parent}.")
+    check_output(out)
     with database.read(READ_SECONDS) as connection:
         period = Period.of(connection, actor.clock, name, as_of)
         featured = load_featured_log(connection, period, described=True, groups=True)
@@ -62,15 +56,9 @@ def export(
     table = table if everyone else table.filter(weight > 0)
     with database.write() as connection:
         actor.record(connection, "exported", name, rows=len(table), as_of=str(period.as_of))
-    # Whole or not at all, and readable by its owner only, as it holds personal data.
-    with tempfile.TemporaryDirectory(dir=out.parent) as folder:
-        draft = Path(folder, out.name)
-        draft.touch(mode=0o600)
-        if out.suffix.lower() == ".csv":
-            _write_csv(table, draft)
-        else:
-            table.write_parquet(draft)
-        draft.replace(out)
+    with table_writer(out, for_excel=True) as write:
+        for start in range(0, max(len(table), 1), _ROWS_AT_ONCE):
+            write(table.slice(start, _ROWS_AT_ONCE))
     return Exported(str(out), period.as_of, len(table), featured.unusable_loans, featured.warnings)
 
 
@@ -109,10 +97,3 @@ def _table(featured: FeaturedLog, product: Product, weight: pl.Series) -> pl.Dat
         )
         features[f"features.{name}" if name in own | groups else name] = column
     return pl.DataFrame(own | features | groups)
-
-
-def _write_csv(table: pl.DataFrame, path: Path) -> None:
-    """A leading apostrophe keeps text from being run. The mark tells Excel that it is UTF-8."""
-    table = table.with_columns(cs.string().str.replace(_FORMULA, "'$1"))
-    table.columns = pl.Series(table.columns).str.replace(_FORMULA, "'$1").to_list()
-    table.write_csv(path, include_bom=True)

@@ -7,6 +7,7 @@ import polars as pl
 
 from counterlend.errors import InvalidInputError
 from counterlend.tapes.tape import ColumnKind, Tape
+from counterlend_models.wording import counted
 
 # currentDelinquencyStatus counts days, not months.
 DEFAULT_DAYS = 60
@@ -49,7 +50,8 @@ def join_reports(reports: Tape, *, latest: bool) -> Tape:
             + (period.dt.month() - start.dt.month()),
         }
     )
-    tape.notes.append(f"Joined {len(reports):,} monthly reports into {len(tape):,} loans.")
+    joined = counted(len(reports), "monthly report")
+    tape.notes.append(f"Joined {joined} into {counted(len(tape), 'loan')}.")
     return tape
 
 
@@ -76,14 +78,15 @@ def _with_clean_fields(reports: Tape) -> Tape:
         fields[name] = rates["rate"]
         if scaled := rates["scaled"].sum():
             notes.append(
-                f"{name} was filed in percent in {scaled:,} reports; it is now a fraction."
+                f"{name} was filed in percent in {counted(scaled, 'report')}; it is now a fraction."
             )
     if _SCORE in reports:
         # The schema makes the score free text, and filers word "no score" as they please.
         score = reports.checked(_SCORE, "number").values
         fields[_SCORE] = score.set((score <= 0).fill_null(False), None)
         if unscored := fields[_SCORE].null_count():
-            notes.append(f"{_SCORE} is empty, 0 or not a number in {unscored:,} reports: no score.")
+            where = counted(unscored, "report")
+            notes.append(f"{_SCORE} is empty, 0 or not a number in {where}: no score.")
     cleaned = reports.with_columns(fields)
     cleaned.notes += notes
     return cleaned

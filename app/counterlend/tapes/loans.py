@@ -12,9 +12,10 @@ from counterlend.errors import InvalidInputError
 from counterlend.tapes.labels import evaluate_condition, label
 from counterlend.tapes.limits import MISSING, as_column, broken_limits, column_of
 from counterlend.tapes.reader import read_tape
-from counterlend.tapes.tape import Tape
+from counterlend.tapes.tape import Tape, left_out_notes
 from counterlend_models.arrays import BoolArray, Columns, DateArray, is_missing, take_rows
 from counterlend_models.product import Product
+from counterlend_models.wording import counted
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,7 @@ def loans_of(tape: Tape, product: Product) -> Loans:
         f"Using {len(defaulted):,} of {total:,} rows; {defaulted.sum():,} {bad} "
         f"({defaulted.mean():.1%}).",
         *tape.notes,
-        *(f"Left out {count:,}: {cause}." for cause, count in left_out.items()),
+        *left_out_notes(left_out),
         *_column_notes(columns, missing, product),
     ]
     dates = None if labels.dates is None else labels.dates[labelled][kept]
@@ -100,10 +101,10 @@ def read_applicants(path: Path, product: Product) -> Applicants:
     tape = read_tape(path, expect=_expected(product), settings=product.tape, latest=True)
     supplied, refused = _supplied(tape, product)
     refusals = np.full(len(tape), None, dtype=object)
-    notes = [*tape.notes, *(f"Left out {n:,}: {cause}." for cause, n in tape.left_out.items())]
+    notes = [*tape.notes, *left_out_notes(tape.left_out)]
     for cause, rows in reversed(refused.items()):
         refusals[rows] = cause
-        notes.append(f"In {rows.sum():,} rows, {cause}, which the API would refuse.")
+        notes.append(f"In {counted(rows.sum(), 'row')}, {cause}, which the API would refuse.")
     columns = _derived(supplied, product)
     notes += _column_notes(columns, _missing_counts(columns), product)
     return Applicants(columns, refusals, notes, tape)

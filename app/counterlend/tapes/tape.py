@@ -219,3 +219,7 @@ def level_array(values: pl.Series) -> NDArray[Any]:
 
 def _all_plain(cells: pl.Series) -> bool:
     return not cells.str.contains(",", literal=True).any()
+
+
+def left_out_notes(rows_by_cause: Mapping[str, int]) -> list[str]:
+    return [f"Left out {rows:,}: {cause}." for cause, rows in rows_by_cause.items()]

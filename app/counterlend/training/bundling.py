@@ -146,7 +146,7 @@ def validated_bundle(
         training["champion_version"] = champion.version
         training["champion_may_have_seen_test_rows"] = champion.may_have_seen(split)
 
-    effects = _effects(product, loans, progress)
+    effects = _effects(product, model, loans, progress)
     grid = score_grid(
         product=product,
         model=model,
@@ -206,7 +206,9 @@ def with_tolerated_cutoffs(product: Product, model: RiskModel, held_out: HeldOut
     return product.model_copy(update={"policy": policy})
 
 
-def _effects(product: Product, loans: TrainingSet, progress: Callable[[str], None]) -> Effects:
+def _effects(
+    product: Product, model: RiskModel, loans: TrainingSet, progress: Callable[[str], None]
+) -> Effects:
     if not product.counterfactual.treatments:
         return Effects()
     # EconML takes seconds to import.
@@ -217,6 +219,7 @@ def _effects(product: Product, loans: TrainingSet, progress: Callable[[str], Non
         columns=loans.columns,
         defaulted=loans.defaulted,
         weights=loans.weights,
+        model=model,
         progress=progress,
     )
 

@@ -1,9 +1,9 @@
 """Score a folder of Parquet files on a Dask cluster, each part into a part of the same name."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from counterlend.disk import written_whole
 from counterlend.errors import InvalidInputError
 from counterlend.evaluation.cluster import require_parts, runner_at
 from counterlend.training.scoring import Scorer, Tally, score_tape
@@ -34,11 +34,8 @@ def score_on_cluster(
         scorer.model_version,
         scorer.policy_version,
     )
-    with (
-        tempfile.TemporaryDirectory(dir=out.parent, prefix=".counterlend-") as folder,
-        runner_at(scheduler) as run,
-    ):
-        whole, shared = Path(folder, "whole"), run.submit(tuple, model)
+    with written_whole(out) as whole, runner_at(scheduler) as run:
+        shared = run.submit(tuple, model)
         tallies: list[Tally] = run.gather(
             [
                 run.submit(
@@ -47,10 +44,10 @@ def score_on_cluster(
                 for part in parts
             ]
         )
-        whole.replace(out)
     total = Tally(notes=list(dict.fromkeys(note for tally in tallies for note in tally.notes)))
     for tally in tallies:
         total.rows += tally.rows
+        total.warned += tally.warned
         total.decisions += tally.decisions
         total.errors += tally.errors
     return total

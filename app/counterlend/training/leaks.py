@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray, is_missing
+from counterlend_models.arrays import BoolArray, IntArray, is_missing
+from counterlend_models.risk.metrics import auc
 
 # With fewer loans of either kind, chance alone can separate them.
 MIN_PER_OUTCOME = 10
@@ -18,11 +19,6 @@ def sample_rows(outcome: BoolArray) -> IntArray:
     """At most MAX_ROWS of each outcome, evenly spaced. An AUC does not depend on the mix."""
     kinds = np.flatnonzero(outcome), np.flatnonzero(~outcome)
     return np.sort(np.concatenate([rows[:: len(rows) // MAX_ROWS + 1] for rows in kinds]))
-
-
-def _auc(score: FloatArray, outcome: BoolArray) -> float:
-    ranks, bad = pl.Series(score).rank().to_numpy(), int(outcome.sum())
-    return float((ranks[outcome].sum() - bad * (bad + 1) / 2) / (bad * (len(outcome) - bad)))
 
 
 def _groups(values: NDArray[Any]) -> IntArray:
@@ -41,7 +37,7 @@ def lone_auc(values: NDArray[Any], outcome: BoolArray) -> float:
         return 0.5
     groups, in_order = _groups(values), 0.5
     if values.dtype != object:
-        in_order = 0.5 + abs(_auc(groups.astype(float), outcome) - 0.5)
+        in_order = 0.5 + abs(auc(score=groups.astype(float), defaulted=outcome) - 0.5)
         if groups.max() > _BINS:
             edges = np.quantile(groups[groups > 0], np.linspace(0, 1, _BINS, endpoint=False))
             groups = np.searchsorted(edges, groups, side="right")
@@ -51,7 +47,7 @@ def lone_auc(values: NDArray[Any], outcome: BoolArray) -> float:
     for seen in (half, ~half):
         bad = np.bincount(groups[seen], outcome[seen], size) + outcome.mean()
         rates[~seen] = (bad / (np.bincount(groups[seen], minlength=size) + 1))[groups[~seen]]
-    return max(in_order, _auc(rates, outcome))
+    return max(in_order, auc(score=rates, defaulted=outcome))
 
 
 def settles_outcome(values: NDArray[Any], outcome: BoolArray) -> bool:

@@ -6,7 +6,7 @@ import polars as pl
 
 from counterlend.releases.definitions import model_inputs
 from counterlend.tapes.limits import as_column, broken_limits, column_of
-from counterlend.tapes.tape import Tape
+from counterlend.tapes.tape import Tape, left_out_notes
 from counterlend_models.arrays import Columns
 from counterlend_models.assessment import amounts
 from counterlend_models.product import MAX_MONEY, Product
@@ -39,7 +39,7 @@ def read_inputs(tape: Tape, product: Product) -> Inputs:
         outside = pl.Series((amount < 0) | (amount > MAX_MONEY))
         errors = errors.fill_null(_where(outside, f"{lent}: not from 0 to {MAX_MONEY:,.0f}"))
 
-    notes = [*tape.notes, *(f"Left out {n:,}: {cause}." for cause, n in tape.left_out.items())]
+    notes = [*tape.notes, *left_out_notes(tape.left_out)]
     for rule, when in zip(product.policy.rules, product.conditions, strict=True):
         lacking = (features.with_inputs(when.inputs) & features.supplied.keys()) - columns.keys()
         if lacking:

@@ -18,9 +18,9 @@ from counterlend.releases.bundles import find_bundle, stored_versions
 from counterlend.releases.release import find_live_release
 from counterlend.tapes.reader import read_tape
 from counterlend.tapes.tape import Tape
+from counterlend.tapes.writing import check_output, table_writer
 from counterlend.training.column_names import is_identifier
 from counterlend.training.score_inputs import read_inputs
-from counterlend.training.spreadsheets import check_output, table_writer
 from counterlend_models.arrays import Columns, take_rows
 from counterlend_models.assessment import APPROVE, VERDICTS, assess, give_reasons, give_warnings
 from counterlend_models.bundle import Bundle

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 
 import polars as pl
 
-from counterlend.training.spreadsheets import as_plain_text
+from counterlend.tapes.writing import as_plain_text
 from counterlend_models.bundle import Bundle
 from counterlend_models.risk.banding import MISSING, UNSEEN, range_labels
 from counterlend_models.risk.scorecard import Characteristic
