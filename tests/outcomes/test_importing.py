@@ -2,7 +2,7 @@ import pytest
 
 from counterlend.database.outcome_tables import outcomes
 from counterlend.errors import InvalidInputError
-from counterlend.outcomes import recording
+from counterlend.outcomes import importing, recording
 from counterlend.outcomes.importing import import_outcomes
 from counterlend_models.tape_settings import TapeSettings
 from tests.outcomes.loans import approved, counts, event, loaded, move_to, send
@@ -20,7 +20,8 @@ def load(bank, text, encoding="utf-8", **settings):
 
 
 def test_importing_twice_changes_nothing_wherever_the_batches_end(bank, monkeypatch):
-    monkeypatch.setattr(recording, "_PER_SORT", 2)
+    monkeypatch.setattr(recording, "_PER_TRANSACTION", {"sqlite": 2, "postgresql": 3})
+    monkeypatch.setattr(importing, "_ROWS_AT_ONCE", 4)
     approved(bank, "007", "B")
     move_to(bank, "2026-09-01")
     text = HEADER + (

@@ -15,6 +15,7 @@ from counterlend.database.columns import Instant
 from counterlend.database.connection import DatabaseUnavailableError
 
 Rows: TypeAlias = Collection[tuple[Any, ...]]
+_ROWS_PER_STATEMENT = 256
 
 
 @contextlib.contextmanager
@@ -31,8 +32,8 @@ def insert_rows(connection: sa.Connection, columns: Sequence[sa.Column[Any]], ro
     into = f"{columns[0].table.name} ({_names(columns)})"
     with driver_cursor(connection) as cursor:
         if connection.dialect.name == "sqlite":
-            values = _for_sqlite(connection.dialect, columns, rows, reading=False)
-            cursor.executemany(f"INSERT INTO {into} VALUES {_marks(columns)}", values)
+            for values, cells in _as_values(connection.dialect, columns, rows):
+                cursor.execute(f"INSERT INTO {into} {values}", cells)
             return
         with cursor.copy(f"COPY {into} FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(_type_names(connection.dialect, columns))
@@ -78,12 +79,11 @@ def find_rows(
     match = " AND ".join(f"{column.name} = column{n}" for n, column in enumerate(by, 1))
     with driver_cursor(connection) as cursor:
         if dialect.name == "sqlite":
-            wanted = ", ".join([_marks(by)] * len(keys))
-            cursor.execute(
-                f"SELECT {_names(columns)} FROM (VALUES {wanted}) CROSS JOIN {table} ON {match}",
-                [*itertools.chain.from_iterable(_for_sqlite(dialect, by, keys, reading=False))],
-            )
-            return [*_for_sqlite(dialect, columns, cursor.fetchall(), reading=True)]
+            found = []
+            for values, cells in _as_values(dialect, by, keys):
+                query = f"SELECT {_names(columns)} FROM ({values}) CROSS JOIN {table} ON {match}"
+                found += cursor.execute(query, cells).fetchall()
+            return [*_for_sqlite(dialect, columns, found, reading=True)]
         arrays = ", ".join(f"%b::{name}[]" for name in _type_names(dialect, by))
         aliases = ", ".join(f"column{n + 1}" for n in range(len(by)))
         cursor.execute(
@@ -99,8 +99,17 @@ def _names(columns: Sequence[sa.Column[Any]]) -> str:
     return ", ".join(column.name for column in columns)
 
 
-def _marks(columns: Sequence[sa.Column[Any]]) -> str:
-    return f"({', '.join('?' * len(columns))})"
+def _as_values(
+    dialect: sa.Dialect, columns: Sequence[sa.Column[Any]], rows: Rows
+) -> Iterator[tuple[str, list[Any]]]:
+    """SQLite's VALUES clauses, with their cells. Few lengths occur, so each is compiled once."""
+    marks, left = f"({', '.join('?' * len(columns))})", len(rows)
+    converted = _for_sqlite(dialect, columns, rows, reading=False)
+    while left:
+        count = min(_ROWS_PER_STATEMENT, 1 << left.bit_length() - 1)
+        cells = [*itertools.chain.from_iterable(itertools.islice(converted, count))]
+        yield f"VALUES {', '.join([marks] * count)}", cells
+        left -= count
 
 
 def _type_names(dialect: sa.Dialect, columns: Sequence[sa.Column[Any]]) -> list[str]:

@@ -44,7 +44,9 @@ def read_frame(
     read = _from_sqlite if connection.dialect.name == "sqlite" else _from_postgresql
     with driver_cursor(connection) as cursor:
         batches = itertools.chain([pl.DataFrame(schema=schema)], read(cursor, sql, schema))
-        return pl.concat((batch.with_columns(decoded) for batch in batches), rechunk=True)
+        frame = pl.concat((batch.with_columns(decoded) for batch in batches), rechunk=False)
+    # A column at a time, so that the whole is never held twice.
+    return pl.DataFrame([frame.drop_in_place(name).rechunk() for name in frame.columns])
 
 
 def _from_sqlite(cursor: Any, sql: str, schema: dict[str, pl.DataType]) -> Iterator[pl.DataFrame]:

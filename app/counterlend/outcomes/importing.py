@@ -1,6 +1,7 @@
 """Read a servicer's file of loan events."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +15,7 @@ from counterlend.outcomes.recording import Recorder
 from counterlend.releases.release import live_release
 from counterlend.tapes.grid import REMARK
 from counterlend.tapes.reader import read_tape
-from counterlend.tapes.tape import Checked, ColumnKind, Tape
+from counterlend.tapes.tape import Checked, ColumnKind, Tape, left_out_notes
 from counterlend_models.documents import did_you_mean
 from counterlend_models.holdout.labels import EVENTS
 from counterlend_models.product import MAX_MONEY
@@ -31,6 +32,7 @@ _KINDS: dict[str, ColumnKind] = {
 }
 _REQUIRED = [name for name, field in Outcome.model_fields.items() if field.is_required()]
 _EVENTS = {status_key(event): event for event in EVENTS}
+_ROWS_AT_ONCE = 10_000
 _ONE_CELL = "The row is a single cell of text. Separate its values, or delete it if it is a remark."
 
 
@@ -52,15 +54,16 @@ def import_outcomes(
     for row in tape.remarks:
         receipt.refuse(row, "application_id", _ONE_CELL)
     rows = len(tape) + len(tape.remarks)
-    Recorder(database, Identities.load(database), actor.clock, product, actor.name).record(
-        _reports(tape, receipt),
+    recorder = Recorder(database, Identities.load(database), actor.clock, product, actor.name)
+    recorder.record_in_key_order(
+        _in_key_order(_sound_rows(tape, receipt), partial(recorder.identities.application, name)),
         receipt,
         lambda done: progress(f"{done.stored + done.repeated + done.refused:,} of {rows:,}"),
     )
     counts = {"stored": receipt.stored, "repeated": receipt.repeated, "refused": receipt.refused}
     with database.write() as connection:
         actor.record(connection, "outcomes imported", name, **counts)
-    skipped = [f"Left out {n:,}: {why}." for why, n in tape.left_out.items() if why != REMARK]
+    skipped = left_out_notes({why: n for why, n in tape.left_out.items() if why != REMARK})
     return receipt, [
         *tape.notes,
         *skipped,
@@ -79,7 +82,7 @@ def _unread_columns(tape: Tape) -> list[str]:
     return unread
 
 
-def _reports(tape: Tape, receipt: Receipt) -> Iterator[Report]:
+def _sound_rows(tape: Tape, receipt: Receipt) -> pl.DataFrame:
     """The rows whose cells are sound. The rest go on the receipt, each with its first fault."""
     absent = Checked(*(pl.Series(dtype=kind).clear(len(tape)) for kind in (pl.Float64, pl.String)))
     cells = {
@@ -102,12 +105,26 @@ def _reports(tape: Tape, receipt: Receipt) -> Iterator[Report]:
         message = message.replace("under [tape]", "with --tape")
         message = message.replace(", or list it in the feature's sentinels", "")
         receipt.refuse(row, name, message[0].upper() + message[1:])
-    sound = frame.filter(~faulty).with_columns(
+    return frame.filter(~faulty).with_columns(
         pl.col("days_past_due").cast(pl.Int64),
         pl.col("revision").cast(pl.Int64).fill_null(1),
         pl.col("retracted").cast(pl.Boolean).fill_null(False),
     )
-    return map(Report._make, sound.select(Report._fields).iter_rows(buffer_size=10_000))
+
+
+def _in_key_order(
+    rows: pl.DataFrame, key: Callable[[str], bytes]
+) -> Iterator[tuple[bytes, Report]]:
+    """Only a few rows are Python objects at any time."""
+    parts = rows.iter_slices(_ROWS_AT_ONCE)
+    hashed = (
+        pl.Series(map(key, part["application_id"].to_list()), dtype=pl.Binary) for part in parts
+    )
+    keys = pl.concat([pl.Series(dtype=pl.Binary), *hashed], rechunk=True)
+    rows = rows.with_columns(key=keys).sort("key", maintain_order=True)
+    for part in rows.iter_slices(_ROWS_AT_ONCE):
+        cells = zip(*(part[name].to_list() for name in Report._fields), strict=True)
+        yield from zip(part["key"].to_list(), map(Report._make, cells), strict=True)
 
 
 def _out_of_range(name: str) -> pl.Expr:

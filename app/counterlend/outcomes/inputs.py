@@ -71,6 +71,6 @@ def groupings(stored: pl.Series) -> dict[str, Grouping]:
 
 def _coded(values: pl.Series) -> tuple[NDArray[Any], list[str]]:
     """Each row's index into the distinct texts. Null comes after the last."""
-    texts = values.drop_nulls().unique()
+    texts = values.drop_nulls().unique().cast(pl.String)
     codes = values.cast(pl.Enum(texts)).to_physical().cast(pl.Int64).fill_null(len(texts))
     return codes.to_numpy(), texts.to_list()

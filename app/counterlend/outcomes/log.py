@@ -19,6 +19,11 @@ from counterlend_models.holdout.log import DecisionLog
 
 # As one integer, a key joins and sorts several times as fast.
 APPLICATION_KEY = pl.col("application_key").bin.reinterpret(dtype=pl.Int128)
+_APPLICANT = (
+    pl.coalesce("applicant", "application_key")
+    .bin.reinterpret(dtype=pl.Int128)
+    .cast(pl.Int64, wrap_numerical=True)
+)
 # Taken from the revision that holds the ticket.
 _AS_DRAWN = "decided_on", "pd", "verdict", "ruled", "probability", "drawn"
 
@@ -44,16 +49,15 @@ def load_log(
 
     Protected attributes are filled in when `groups` is among the columns.
     """
-    revisions = read_frame(
-        connection, _revisions(connection, period, extra), [APPLICATION_KEY, *decoded]
-    )
-    frame = _with_reviews(_one_each(revisions, as_drawn), _last_reviews(connection, period))
-    del revisions
-    token = pl.col("applicant_token").bin.reinterpret(dtype=pl.Int128)
+    query = _revisions(connection, period, extra)
+    # Few combinations of attributes occur, so each is held once.
+    groups = [pl.col("groups").cast(pl.Categorical)] * ("groups" in query.selected_columns)
+    frame = read_frame(connection, query, [APPLICATION_KEY, _APPLICANT, *groups, *decoded])
+    frame = _one_each(frame, as_drawn)
+    frame = _with_reviews(frame, _last_reviews(connection, period))
     # Rows come in no fixed order, and a random split or a sum of floats would show it.
-    frame = frame.with_columns(
-        applicant=pl.coalesce(token, "application_key").cast(pl.Int64, wrap_numerical=True)
-    ).sort("decided_on", "application_key")
+    order = frame.select(pl.arg_sort_by("decided_on", "application_key")).to_series()
+    frame = pl.DataFrame([frame.drop_in_place(name).gather(order) for name in frame.columns])
     names = *_AS_DRAWN, "amount", "approved", "manual", "applicant"
     events = _events(connection, period, frame)
     log = DecisionLog(
@@ -78,7 +82,7 @@ def _revisions(
         {name: index for index, name in enumerate(VERDICTS)}, value=row.policy_decision
     )
     return period.decisions(
-        *(row.application_key, row.applicant_token, row.sequence),
+        *(row.application_key, row.applicant_token.label("applicant"), row.sequence),
         *(row.pd, row.amount, row.ruled, row.probability, row.drawn),
         utc_day(connection, row.recorded_at).label("decided_on"),
         verdict.label("verdict"),
@@ -159,7 +163,12 @@ def _events(connection: sa.Connection, period: Period, frame: pl.DataFrame) -> L
         period.sampled(outcomes.c.application_key, connection.dialect),
     )
     loans = frame.select("application_key").with_row_index("loan")
-    events = read_frame(connection, query, [APPLICATION_KEY]).join(loans, on="application_key")
+    narrow = pl.col("kind").cast(pl.Int8), pl.col("days_past_due").cast(pl.Int32)
+    events = read_frame(connection, query, [APPLICATION_KEY, *narrow])
+    keys = events.drop_in_place("application_key").to_frame()
+    loan = keys.join(loans, on="application_key", how="left", maintain_order="left")["loan"]
+    del keys
+    events = events.with_columns(loan).drop_nulls("loan")
     return LoanEvents(
         loan=events["loan"].cast(pl.Int64).to_numpy(),
         kind=events["kind"].to_numpy(),

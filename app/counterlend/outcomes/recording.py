@@ -21,8 +21,6 @@ from counterlend_models.product import Product
 
 # On SQLite, decisions wait while a transaction is open.
 _PER_TRANSACTION = {"sqlite": 2_000, "postgresql": 5_000}
-# Sorted together, so that each transaction touches neighbouring pages of the indexes.
-_PER_SORT = 1_000_000
 _PER_PROGRESS = 100_000
 # The sender's calendar may be a day ahead of UTC, or a day behind.
 _TIME_ZONES = timedelta(days=1)
@@ -42,45 +40,40 @@ class Recorder:
     product: Product
     source: str
 
-    def record(
+    def record(self, reports: Iterable[Report], receipt: Receipt) -> Receipt:
+        name, key = self.product.name, self.identities.application
+        keyed = [(key(name, report.application_id), report) for report in reports]
+        return self.record_in_key_order(sorted(keyed, key=itemgetter(0)), receipt)
+
+    def record_in_key_order(
         self,
-        reports: Iterable[Report],
+        keyed: Iterable[_Keyed],
         receipt: Receipt,
         progress: Callable[[Receipt], None] = lambda _: None,
     ) -> Receipt:
-        """Commit in many short transactions. After an interruption, send everything again."""
+        """Commit in many short transactions. After an interruption, send everything again.
+
+        The order matters only to speed: each transaction touches neighbouring pages of the indexes.
+        """
         size = _PER_TRANSACTION[self.database.engine.dialect.name]
-        for keyed in self._sorted(reports):
-            blocks = [keyed[start : start + size] for start in range(0, len(keyed), size)]
-            for number, (block, earliest) in enumerate(self._looked_up(blocks), 1):
-                self._store(self._plausible(block, earliest, receipt), receipt)
-                if number * size % _PER_PROGRESS == 0:
-                    progress(receipt)
+        rows = _retractions_last(keyed)
+        blocks = iter(lambda: list(itertools.islice(rows, size)), [])
+        for number, (block, earliest) in enumerate(self._looked_up(blocks), 1):
+            self._store(self._plausible(block, earliest, receipt), receipt)
+            if number * size % _PER_PROGRESS == 0:
+                progress(receipt)
         receipt.errors.sort(key=lambda error: error.row)
         return receipt
 
-    def _sorted(self, reports: Iterable[Report]) -> Iterator[list[_Keyed]]:
-        """Retractions come last, so that one may stand anywhere in a file."""
-        remaining, name, key = iter(reports), self.product.name, self.identities.application
-        retractions = []
-        while batch := list(itertools.islice(remaining, _PER_SORT)):
-            keyed = [(key(name, report.application_id), report) for report in batch]
-            keyed.sort(key=itemgetter(0))
-            retractions += [one for one in keyed if one[1].retracted]
-            yield [one for one in keyed if not one[1].retracted]
-        if retractions:
-            yield retractions
-
     def _looked_up(
-        self, blocks: list[list[_Keyed]]
+        self, blocks: Iterable[list[_Keyed]]
     ) -> Iterator[tuple[list[_Keyed], dict[bytes, date]]]:
         """The next block's decisions are read while this one is stored."""
         with ThreadPoolExecutor(1) as thread:
-            lookups = (thread.submit(self._earliest_days, block) for block in blocks)
-            ahead = itertools.pairwise(itertools.chain(lookups, [None]))
-            for block, (lookup, _) in zip(blocks, ahead, strict=True):
-                assert lookup is not None
-                yield block, lookup.result()
+            begun = ((block, thread.submit(self._earliest_days, block)) for block in blocks)
+            for current, _ in itertools.pairwise(itertools.chain(begun, [None])):
+                assert current is not None
+                yield current[0], current[1].result()
 
     def _earliest_days(self, keyed: list[_Keyed]) -> dict[bytes, date]:
         row, firsts = decisions.c, dict.fromkeys((key, 1) for key, _ in keyed)
@@ -143,6 +136,17 @@ class Recorder:
             if new:
                 insert_rows(connection, _COLUMNS, new)
         receipt.stored += len(new)
+
+
+def _retractions_last(keyed: Iterable[_Keyed]) -> Iterator[_Keyed]:
+    """So that one may stand anywhere in a file."""
+    retractions = []
+    for one in keyed:
+        if one[1].retracted:
+            retractions.append(one)
+        else:
+            yield one
+    yield from retractions
 
 
 def _content(report: Report) -> tuple[int | None, float | None]:
