@@ -17,6 +17,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mlflow.utils.time import get_current_time_millis
 
 from counterlend.errors import NotFoundError, ReleaseRefusedError, UnavailableError
+from counterlend.registry.embedded import create_store
 from counterlend.releases.bundles import Sealed
 from counterlend.settings import Settings
 
@@ -24,6 +25,7 @@ CHAMPION, CHALLENGER = "champion", "challenger"
 HASH_TAG = "counterlend.sha256"
 GATE_TAG = "counterlend.gate"
 _FOLDER, _FILE = "model", "bundle.json"
+_STORE = "mlflow.db"
 _MAX_TAG = 5_000
 _BUILD_SECONDS = 120
 
@@ -31,7 +33,7 @@ _BUILD_SECONDS = 120
 class Registry:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._uri = settings.tracking_uri or f"sqlite:///{settings.in_home('mlflow.db')}"
+        self._uri = settings.tracking_uri or f"sqlite:///{settings.in_home(_STORE)}"
         self._is_server = self._uri.startswith(("http", "databricks"))
 
     @cached_property
@@ -40,6 +42,8 @@ class Registry:
             return mlflow.MlflowClient(self._uri, self._uri)
         # A store builds its tables on first use, with no lock of its own.
         with filelock.FileLock(self._settings.in_home("mlflow.lock"), timeout=_BUILD_SECONDS):
+            if not (self._settings.tracking_uri or self._settings.in_home(_STORE).exists()):
+                create_store(self._settings.in_home(_STORE))
             client = mlflow.MlflowClient(self._uri, self._uri)
             client.search_registered_models(max_results=1)
         return client
