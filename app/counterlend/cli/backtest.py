@@ -1,6 +1,5 @@
-"""`backtest` and `simulate`: what a holdout would learn, before it costs anything."""
+"""The `backtest` command: what a holdout would learn, before it costs anything."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,40 +10,24 @@ from counterlend.cli.terminal import (
     ProductFileArgument,
     TapeArgument,
     note,
+    percent,
+    percent_with_interval,
     print_json,
     print_table,
     progress,
+    share,
 )
 from counterlend.errors import InvalidInputError
+from counterlend_models.wording import counted
 
 if TYPE_CHECKING:
     from counterlend.tapes.loans import Loans
     from counterlend_models.holdout.backtest import Backtest
-    from counterlend_models.holdout.estimation import Figure
     from counterlend_models.product import Product
-    from counterlend_models.simulator.retraining import World
 
 commands = typer.Typer()
 
-_DEFAULT_EPSILON = 0.05
-
-
-def share(value: float | None) -> float | None:
-    """A callback for options. Click's own ranges let NaN through."""
-    if value is not None and not 0 < value <= 1:
-        raise typer.BadParameter("give a share above 0 and at most 1, such as 0.05 for 5%.")
-    return value
-
-
-def percent(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1%}"
-
-
-def percent_with_interval(figure: "Figure") -> str:
-    if figure.interval is None:
-        return "-"
-    low, high = figure.interval
-    return f"{percent(figure.estimate)} ({100 * low:.1f}–{100 * high:.1f})"
+DEFAULT_EPSILON = 0.05
 
 
 def read_defaults(file: Path, tape: Path) -> tuple["Product", "Loans"]:
@@ -76,7 +59,7 @@ def backtest(
         typer.Option(
             callback=share,
             help="One draw probability with no caps, in place of the file's holdout. "
-            f"{_DEFAULT_EPSILON} where that is off.",
+            f"{DEFAULT_EPSILON} where that is off.",
         ),
     ] = None,
     decline_share: Annotated[
@@ -98,8 +81,8 @@ def backtest(
     product, loans = read_defaults(file, tape)
     holdout = product.holdout
     if epsilon is None and not holdout.is_on:
-        note(f"The file's holdout is off, so this uses epsilon {_DEFAULT_EPSILON}.")
-        epsilon = _DEFAULT_EPSILON
+        note(f"The file's holdout is off, so this uses epsilon {DEFAULT_EPSILON}.")
+        epsilon = DEFAULT_EPSILON
     if epsilon is not None:
         holdout = Holdout(epsilon=epsilon)
     with progress() as report:
@@ -111,7 +94,7 @@ def backtest(
             seed=seed,
             progress=report,
         )
-        report(f"Drawing {repeats:,} holdouts")
+        report(f"Drawing {counted(repeats, 'holdout')}")
         # A stream of its own, so that who is drawn owes nothing to the folds.
         rng = np.random.default_rng([seed, 1])
         result = backtesting.backtest(product, scored, holdout=holdout, repeats=repeats, rng=rng)
@@ -142,10 +125,11 @@ def _print_backtest(result: "Backtest") -> None:
     )
     typer.echo(
         f"The 95% interval held the truth in {trials.coverage:.1%} of "
-        f"{trials.repeats - trials.refused:,} runs, with {trials.mean_loans:,.0f} loans a run."
+        f"{counted(trials.repeats - trials.refused, 'run')}, "
+        f"with {trials.mean_loans:,.0f} loans a run."
     )
     if trials.refused:
-        typer.echo(f"Another {trials.refused:,} runs drew too few loans for an estimate.")
+        typer.echo(f"Another {counted(trials.refused, 'run')} drew too few loans for an estimate.")
     if result.mean_amount_lent is not None:
         typer.echo(
             f"A run lends {result.mean_amount_lent:,.0f} to declined applicants, at a net cost of "
@@ -155,71 +139,3 @@ def _print_backtest(result: "Backtest") -> None:
         f"The approved-only model's AUC is {result.auc_approved:.3f} on approved loans and "
         f"{result.auc_all_applicants:.3f} on all applicants."
     )
-
-
-@commands.command()
-def simulate(
-    years: Annotated[int, typer.Option(min=3, max=20, help="Retraining starts in year 3.")] = 5,
-    monthly_applications: Annotated[int, typer.Option(min=200, max=20_000)] = 2_000,
-    epsilon: Annotated[
-        float, typer.Option(callback=share, help="The draw probability.")
-    ] = _DEFAULT_EPSILON,
-    soft_effect: Annotated[
-        list[float] | None,
-        typer.Option(
-            min=0,
-            max=3,
-            help="How much officers know that the model does not, in log-odds per standard "
-            "deviation. Repeat it for several worlds; the default is 0 and 1.",
-        ),
-    ] = None,
-    seed: Seed = 0,
-    as_json: AsJson = False,
-) -> None:
-    """Retrain a simulated lender year after year, with and without a holdout."""
-    from counterlend_models.simulator.retraining import simulate_world
-
-    effects = soft_effect or [0.0, 1.0]
-    if any(map(math.isnan, effects)):
-        raise InvalidInputError("--soft-effect must be a number from 0 to 3.")
-    with progress() as report:
-        worlds = [
-            simulate_world(
-                soft_effect=effect,
-                epsilon=epsilon,
-                years=years,
-                per_month=monthly_applications,
-                seed=seed,
-                progress=report,
-            )
-            for effect in effects
-        ]
-    if as_json:
-        print_json({"epsilon": epsilon, "worlds": worlds})
-        return
-    for world in worlds:
-        _print_world(world)
-    typer.echo(
-        "Predicted, true and measured are the declined applicants' default rate. Profit is per "
-        "application, after the holdout's cost."
-    )
-
-
-def _print_world(world: "World") -> None:
-    for name, years in (("with", world.with_holdout), ("without", world.without_holdout)):
-        print_table(
-            ["Year", "Approved", "AUC", "Predicted", "True", "Measured", "Profit"],
-            [
-                [
-                    str(year.year),
-                    percent(year.approval_rate),
-                    f"{year.auc:.3f}",
-                    percent(year.declined_predicted),
-                    percent(year.declined_true),
-                    percent_with_interval(year.declined_measured),
-                    f"{year.profit:,.0f}",
-                ]
-                for year in years
-            ],
-            title=f"Soft effect {world.soft_effect:g}, {name} a holdout",
-        )

@@ -7,6 +7,7 @@ import typer
 
 from counterlend.cli.terminal import AsJson, note, print_json, print_table, progress
 from counterlend.cli.workspace import Workspace
+from counterlend_models.wording import counted
 
 commands = typer.Typer()
 
@@ -85,4 +86,5 @@ def move_to_postgresql(
 
 
 def _contents(decisions: int, has_registry: bool) -> str:
-    return f"the database ({decisions:,} decisions){' and the registry' if has_registry else ''}"
+    database = f"the database ({counted(decisions, 'decision')})"
+    return f"{database} and the registry" if has_registry else database

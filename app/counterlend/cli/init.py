@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from counterlend.cli.terminal import AsJson, TapeArgument, print_json, progress
+from counterlend.cli.terminal import AsJson, TapeArgument, TapeOptions, print_json, progress
 from counterlend.errors import ConflictError, InvalidInputError
+from counterlend_models.wording import counted
 
 if TYPE_CHECKING:
     from counterlend.training.draft import Draft
@@ -34,10 +35,7 @@ def init(
     template: Annotated[
         Literal["auto-loan"] | None, typer.Option(help="For SEC ABS-EE data; needs no --outcome.")
     ] = None,
-    tape_setting: Annotated[
-        list[str] | None,
-        typer.Option("--tape", metavar="KEY=VALUE", help="A [tape] setting, such as decimal=,"),
-    ] = None,
+    tape_setting: TapeOptions = None,
     out: Annotated[Path | None, _option("FILE", "Where to write; NAME.toml unless given.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an existing file.")] = False,
     as_json: AsJson = False,
@@ -80,7 +78,7 @@ def init(
         with progress() as step:
             step(f"Reading {tape}")
             table = read_tape(tape, expect=expect, settings=request.settings)
-            step(f"Screening {len(table.names):,} columns of {len(table):,} rows")
+            step(f"Screening {counted(len(table.names), 'column')} of {counted(len(table), 'row')}")
             drafts = (
                 draft_auto_loans(table, request) if template else [draft_product(table, request)]
             )
@@ -123,7 +121,7 @@ def _report(path: Path, draft: "Draft", tape: Path) -> str:
         "Columns left out": by_cause(draft.left_out),
         "Assumed, and marked in the file": draft.assumptions,
     }
-    lines = [f"Wrote {path} with {len(draft.product.feature_set.modelled)} features."]
+    lines = [f"Wrote {path} with {counted(len(draft.product.feature_set.modelled), 'feature')}."]
     for title, sentences in sections.items():
         lines += [f"\n{title}:", *(f"  {sentence}" for sentence in sentences)] if sentences else []
     return "\n".join([*lines, f"\nNext: counterlend train {shlex.join([str(path), str(tape)])}"])

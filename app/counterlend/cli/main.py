@@ -25,6 +25,7 @@ from counterlend.cli import (
     retrain,
     score,
     serve,
+    simulate,
     stress,
     train,
 )
@@ -56,7 +57,7 @@ app = typer.Typer(
 )
 for module in (
     *(demo, init, train, import_model, retrain, serve, releases, score),
-    *(graph, stress, backtest, audit, backups),
+    *(graph, stress, backtest, simulate, audit, backups),
 ):
     app.add_typer(module.commands)
 for name, meaning, parts in (
@@ -90,3 +91,6 @@ def main() -> None:
             where = "COUNTERLEND_DATABASE_URL" if settings.database_url else settings.home
             note(f"It was looked for in {where}.")
         sys.exit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind)))
+    finally:
+        # Otherwise Python spends up to a second taking the libraries apart before it exits.
+        gc.freeze()

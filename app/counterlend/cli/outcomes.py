@@ -1,15 +1,22 @@
 """Commands for loan events."""
 
-import gc
 from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from counterlend.cli.terminal import AsJson, ProductArgument, note, print_json, progress
+from counterlend.cli.terminal import (
+    AsJson,
+    ProductArgument,
+    TapeOptions,
+    note,
+    print_json,
+    progress,
+)
 from counterlend.cli.workspace import Workspace
 from counterlend.errors import InvalidInputError
+from counterlend_models.wording import counted, plural
 
 commands = typer.Typer(help="Load what became of the loans.", no_args_is_help=True)
 
@@ -27,19 +34,14 @@ def import_file(
             "amount, revision, retracted.",
         ),
     ],
-    tape: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="Settles an ambiguous file, as in date_order=dmy."),
-    ] = None,
+    tape_setting: TapeOptions = None,
     as_json: AsJson = False,
 ) -> None:
     """Load loan events. Sound rows are kept even if others are refused; repeats change nothing."""
-    # A million rows are a million tuples, which the collector would scan again and again.
-    gc.set_threshold(1_000_000)
     from counterlend.outcomes.importing import import_outcomes
     from counterlend.releases.product_file import parse_tape_settings
 
-    settings, workspace = parse_tape_settings(tape or ()), Workspace()
+    settings, workspace = parse_tape_settings(tape_setting or ()), Workspace()
     with progress() as step:
         receipt, notes = import_outcomes(
             workspace.database, workspace.actor, name, file, settings, step
@@ -50,8 +52,9 @@ def import_file(
         print_json(receipt)
     else:
         typer.echo(
-            f"Stored {receipt.stored:,} events; {receipt.repeated:,} were already known, "
-            f"and {receipt.refused:,} were refused."
+            f"Stored {counted(receipt.stored, 'event')}; "
+            f"{counted(receipt.repeated, 'was', 'were')} already known, "
+            f"and {counted(receipt.refused, 'was', 'were')} refused."
         )
         rows = defaultdict(list)
         for error in receipt.errors:
@@ -59,9 +62,10 @@ def import_file(
         for fault, numbers in rows.items():
             shown, hidden = ", ".join(map(str, numbers[:_ROWS_SHOWN])), len(numbers) - _ROWS_SHOWN
             more = f" and {hidden:,} more, which --json lists" if hidden > 0 else ""
-            typer.echo(f"  {fault} Row{'s' * (len(numbers) > 1)} {shown}{more}.")
+            typer.echo(f"  {fault} {plural(len(numbers), 'Row')} {shown}{more}.")
     # A nightly job must not lose defaults in silence.
     if receipt.refused:
         raise InvalidInputError(
-            f"{receipt.refused:,} of the rows were refused. Mend them, and import the file again."
+            f"{counted(receipt.refused, 'row was', 'rows were')} refused. "
+            "Mend the file, and import it again."
         )

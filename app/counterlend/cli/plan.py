@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from counterlend.cli.backtest import percent, read_defaults, share
+from counterlend.cli.backtest import read_defaults
 from counterlend.cli.terminal import (
     AsJson,
     ProductFileArgument,
     TapeArgument,
     note,
+    percent,
     print_json,
     print_table,
     progress,
+    share,
 )
 from counterlend.errors import InvalidInputError
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import typer
 
-from counterlend.cli.backtest import percent, percent_with_interval
-from counterlend.cli.terminal import print_table
+from counterlend.cli.terminal import percent, percent_with_interval, print_table
 from counterlend_models.holdout.cutoffs import Comparison, CutOff, CutOffReport
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.holdout.report import Cost, HoldoutReport, Performance, Segment
 from counterlend_models.holdout.valuation import Value
+from counterlend_models.wording import counted
 
 _WIDTH = 80
 _CUTOFFS_SHOWN = 15
@@ -20,8 +20,9 @@ def print_holdout(report: HoldoutReport) -> None:
     declined, draws, unmeasured = report.declined, report.draws, report.unmeasured
     due = report.next_vintage_due_on
     _say(
-        f"As of {report.as_of}: {report.applications:,} applications, {report.matured:,} of them "
-        "in mature vintages." + (f" The next vintage is due on {due}." if due else ""),
+        f"As of {report.as_of}: {counted(report.applications, 'application')}, "
+        f"{report.matured:,} of them in mature vintages."
+        + (f" The next vintage is due on {due}." if due else ""),
         f"The declined applicants' default rate is unknown. {declined.default_rate.reason}"
         if declined.default_rate.reason
         else f"Declined applicants default at {percent_with_interval(declined.default_rate)}, "
@@ -32,11 +33,12 @@ def print_holdout(report: HoldoutReport) -> None:
     if report.matured:
         _print_measurements(report)
         _say(
-            f"Unmeasured: {unmeasured.applicants:,} matured applicants ({unmeasured.share:.1%}) "
-            f"had no chance of a draw. {unmeasured.hard_rule:,} met a hard rule, and "
+            f"Unmeasured: {counted(unmeasured.applicants, 'matured applicant')} "
+            f"({unmeasured.share:.1%}) had no chance of a draw. "
+            f"{unmeasured.hard_rule:,} met a hard rule, and "
             f"{unmeasured.not_drawable:,} a cap, a pause, a spent budget or a used ticket. "
-            f"{unmeasured.manual_approvals:,} approvals came from a person or a later revision; "
-            "they are not random, so they are left out."
+            f"{counted(unmeasured.manual_approvals, 'approval')} came from a person or a later "
+            "revision; those are not random, so they are left out."
         )
     _say(
         _cost(report.cost),
@@ -88,8 +90,9 @@ def _performance(side: Performance) -> list[str]:
 
 def _cost(cost: Cost) -> str:
     counts = (
-        f"Cost: the holdout approved {cost.overrides:,} whom the policy would not. {cost.funded:,} "
-        f"were funded and {cost.settled:,} have settled, {cost.defaults:,} of them in default."
+        f"Cost: the holdout approved {cost.overrides:,} whom the policy would not. "
+        f"{counted(cost.funded, 'was', 'were')} funded and {counted(cost.settled, 'has', 'have')} "
+        f"settled, {cost.defaults:,} of them in default."
     )
     if cost.later_defaults:
         counts += f" That includes {cost.later_defaults:,} that defaulted after the horizon."
@@ -109,7 +112,7 @@ def print_cutoff(report: CutOffReport) -> None:
     largest = max(abs(point.value.loss.estimate or 0) for point in report.cutoffs)
     money = ",.0f" if largest >= 100 else ",.1f" if largest >= 10 else ".4f"
     _say(
-        f"As of {report.as_of}, on {report.applications:,} applications. Money is "
+        f"As of {report.as_of}, on {counted(report.applications, 'application')}. Money is "
         f"{report.money_unit}, and intervals are 95%.",
         f"Loss and profit price the first {report.horizon_months} months only, in which "
         f"{report.defaults:,} matured loans defaulted. Another {report.later_defaults:,} are known "

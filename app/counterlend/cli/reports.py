@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from counterlend.cli.backtest import share
-from counterlend.cli.terminal import AsJson, ProductArgument, print_json, progress
+from counterlend.cli.terminal import AsJson, ProductArgument, print_json, progress, share
 from counterlend.cli.workspace import Workspace
 
 commands = typer.Typer(help="Report on the decisions and their outcomes.", no_args_is_help=True)

@@ -5,8 +5,16 @@ from typing import Annotated
 
 import typer
 
-from counterlend.cli.terminal import AsJson, ProductArgument, TapeArgument, print_json, progress
+from counterlend.cli.terminal import (
+    AsJson,
+    ProductArgument,
+    TapeArgument,
+    TapeOptions,
+    print_json,
+    progress,
+)
 from counterlend.cli.workspace import Workspace
+from counterlend_models.wording import counted
 
 commands = typer.Typer()
 
@@ -26,10 +34,7 @@ def score(
         list[str] | None,
         typer.Option(metavar="COL", help="A column to copy; the tape's id unless given."),
     ] = None,
-    tape_setting: Annotated[
-        list[str] | None,
-        typer.Option("--tape", metavar="KEY=VALUE", help="A [tape] setting, such as decimal=,"),
-    ] = None,
+    tape_setting: TapeOptions = None,
     scheduler: Annotated[
         str | None,
         typer.Option(metavar="ADDRESS", help="A Dask cluster; TAPE and --out are Parquet folders."),
@@ -75,13 +80,14 @@ def score(
     policy = f"policy {scorer.policy_version}" if scorer.policy_version else "its own file's policy"
     errors = tally.errors.most_common(_ERRORS_SHOWN)
     lines = [
-        f"Scored {scored:,} of {tally.rows:,} rows into {out}, by model {scorer.model_version} "
-        f"under {policy}.",
+        f"Scored {scored:,} of {counted(tally.rows, 'row')} into {out}, "
+        f"by model {scorer.model_version} under {policy}.",
         f"PD means: {meaning}.",
         f"Decisions: {', '.join(f'{verdict} {n:,}' for verdict, n in decisions.items())}.",
         *(f"Not scored, {count:,}: {error}." for error, count in errors),
         *tally.notes,
     ]
     if tally.warned:
-        lines.append(f"In {tally.warned:,} rows a value was new to the model: see `warnings`.")
+        rows = counted(tally.warned, "row")
+        lines.append(f"In {rows} a value was new to the model: see `warnings`.")
     typer.echo("\n".join(lines))
