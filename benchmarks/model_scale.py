@@ -8,12 +8,12 @@ trees of depth 4. The peer explains only the rows that are not approved, as `sco
 
 import argparse
 import os
-import subprocess
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
+
+from benchmarks.commands_timing import COUNTERLEND, timed
 
 NUMBERS = [f"x{index}" for index in range(20)]
 LEVELS = {"job": ["clerk", "driver", "nurse", "sales"], "housing": ["mort", "own", "rent"]}
@@ -46,16 +46,7 @@ def write_tape(path: Path, rows: int, seed: int) -> None:
 
 def run(folder: Path, *command: object) -> None:
     """Print the command's time and peak memory, start-up included."""
-    start, home = time.perf_counter(), {"COUNTERLEND_HOME": str(folder / "home")}
-    process = subprocess.Popen([str(part) for part in command], env=os.environ | home)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    print(
-        f"{time.perf_counter() - start:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} CPU s, "
-        f"peak {usage.ru_maxrss * 1024 / 1e6:,.0f} MB"
-    )
-    if process.returncode:
-        sys.exit(process.returncode)
+    print(timed(command, os.environ | {"COUNTERLEND_HOME": str(folder / "home")}))
 
 
 def prepare(folder: Path) -> None:
@@ -109,7 +100,7 @@ def main() -> None:
     parser.add_argument("step", choices=["prepare", "score", "peer", "train"])
     parser.add_argument("--rows", type=int, default=10**6, help="How many the peer scores.")
     options = parser.parse_args()
-    folder, counterlend = options.folder.resolve(), Path(sys.executable).with_name("counterlend")
+    folder, counterlend = options.folder.resolve(), COUNTERLEND
     if options.step == "prepare":
         folder.mkdir(parents=True)
         prepare(folder)

@@ -8,6 +8,7 @@ go to a CSV file for the timed import.
 """
 
 import contextlib
+import shutil
 import sys
 import uuid
 from collections.abc import Iterator
@@ -56,7 +57,7 @@ def cluster(folder: Path) -> Iterator[Postgres]:
     try:
         yield postgres
     finally:
-        _execute(Settings(folder, postgres.url("postgres")), "CHECKPOINT")
+        execute(Settings(folder, postgres.url("postgres")), "CHECKPOINT")
         postgres.stop()
 
 
@@ -67,14 +68,27 @@ def both_databases(folder: Path, postgres: Postgres, size: int) -> dict[str, Set
     }
 
 
-def _execute(settings: Settings, statement: str) -> None:
+@contextlib.contextmanager
+def copy_of_log(folder: Path, size: int, work: Path, *, sqlite: bool) -> Iterator[Settings]:
+    """A prepared log that may be changed, with its home folder in `work`."""
+    if sqlite:
+        yield Settings(shutil.copytree(folder / f"sqlite-{size}", work / "home"))
+        return
+    with cluster(folder) as postgres:
+        server = Settings(folder, postgres.url("postgres"))
+        execute(server, "DROP DATABASE IF EXISTS copy")
+        execute(server, f"CREATE DATABASE copy TEMPLATE log_{size} STRATEGY FILE_COPY")
+        yield Settings(work / "home", postgres.url("copy"))
+
+
+def execute(settings: Settings, statement: str) -> None:
     database = Database(settings)
     with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         connection.exec_driver_sql(statement)
     database.close()
 
 
-def _model() -> Sealed:
+def fixed_model() -> Sealed:
     from counterlend.training.bundling import TrainingSet, fit_bundle
 
     product = changed(
@@ -89,7 +103,7 @@ def _model() -> Sealed:
     return Sealed.of(fit_bundle(product, loans, source=source, progress=lambda _: None))
 
 
-def _simulate(size: int, start: date, today: date, file: Path) -> dict[sa.Table, pl.DataFrame]:
+def simulate(size: int, start: date, today: date, file: Path) -> dict[sa.Table, pl.DataFrame]:
     rng, identities = np.random.default_rng(0), Identities(_SECRET)
     product = changed(auto_loan(), holdout={"monthly_budget": 1e9})
     applications = simulate_applications(
@@ -161,7 +175,7 @@ def _simulate(size: int, start: date, today: date, file: Path) -> dict[sa.Table,
     return {decisions: decided, reviews: reviewed, outcomes: stored}
 
 
-def _fill(
+def fill(
     settings: Settings, model: Sealed, start: date, tables: dict[sa.Table, pl.DataFrame]
 ) -> None:
     database = open_database(settings)
@@ -183,19 +197,19 @@ def _fill(
                 insert_rows(connection, columns, [*zip(*cells, strict=True)])
     database.close()
     if not database.is_sqlite:
-        _execute(settings, "VACUUM ANALYZE")  # as autovacuum would have, over two years
+        execute(settings, "VACUUM ANALYZE")  # as autovacuum would have, over two years
 
 
 def main(folder: Path, sizes: list[int]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    model, today = _model(), datetime.now(UTC).date()
+    model, today = fixed_model(), datetime.now(UTC).date()
     start = today - relativedelta(months=MONTHS)
     with cluster(folder) as postgres:
         for size in sizes:
-            tables = _simulate(size, start, today, folder / f"outcomes-{size}.csv")
-            _execute(Settings(folder, postgres.url("postgres")), f"CREATE DATABASE log_{size}")
+            tables = simulate(size, start, today, folder / f"outcomes-{size}.csv")
+            execute(Settings(folder, postgres.url("postgres")), f"CREATE DATABASE log_{size}")
             for name, settings in both_databases(folder, postgres, size).items():
-                _fill(settings, model, start, tables)
+                fill(settings, model, start, tables)
                 print(name, {table.name: len(rows) for table, rows in tables.items()}, flush=True)
 
 

@@ -1,16 +1,14 @@
-"""Time imports and reports on the logs that `outcomes_data` prepared, and decisions meanwhile.
+"""Time decisions during imports and reports, on the logs that `outcomes_data` prepared.
 
     python -m benchmarks.outcomes_speed FOLDER 100000 1000000
 
-Commands are timed whole, from start-up to exit. The import changes the logs, so prepare them
-afresh for each run. At the smallest size, decisions are made while it runs.
+The import changes the logs, so prepare them afresh for each run. Decisions are timed during the
+import at the smaller size, and during the reports at the larger.
 """
 
 import http.client
 import json
-import os
 import statistics
-import subprocess
 import sys
 import time
 import uuid
@@ -23,25 +21,10 @@ import psycopg
 
 from benchmarks.outcomes_data import both_databases, cluster
 from counterlend.settings import Settings
-from counterlend_models.simulator.lender import PRODUCT_FILE
 from tests.support.bank import NAME, RISKY
-from tests.support.processes import PROGRAMS, Server, environment, run
+from tests.support.processes import Server, run
 
 _MAX_DECISIONS = 200_000
-
-
-def timed(settings: Settings, *arguments: object) -> str:
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [PROGRAMS / "counterlend", *map(str, arguments), "--json"],
-        env=environment(settings),
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, arguments
-    return f"{time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 1024:,.0f} MB"
 
 
 def plain_copy(url: str, file: Path) -> str:
@@ -90,42 +73,33 @@ def fetch_report(server: Server, key: str, kind: str) -> None:
         assert response.json()["applications"]
 
 
-def measure(settings: Settings, file: Path, draft: Path, *, smallest: bool) -> None:
+def measure(settings: Settings, file: Path, *, smallest: bool) -> None:
     def show(what: str, figures: str) -> None:
         print(f"  {what:32}{figures}", flush=True)
 
     key = run(settings, "keys", "create", "--role", "admin").stdout.strip()
-    load = partial(timed, settings, "outcomes", "import", NAME, file)
+    load = partial(run, settings, "outcomes", "import", NAME, file)
     if settings.database_url:
         show("plain COPY", plain_copy(settings.database_url, file))
+    if not smallest:
+        load()
     with Server(settings, workers=1) as server:
         during = partial(latency_during, server, key)
         time.sleep(2)  # the background process is still importing MLflow
         if smallest:
             show("decisions during the import", during(load))
-        else:
-            show("outcomes import", load())
-        show("report holdout", timed(settings, "report", "holdout", NAME))
-        show("report cutoff", timed(settings, "report", "cutoff", NAME))
-        show("report cutoff --draft", timed(settings, "report", "cutoff", NAME, "--draft", draft))
-        if not smallest:
-            show("decisions alone", during(partial(time.sleep, 2)))
-            for kind in ("holdout", "cutoff"):
-                show(
-                    f"decisions during GET {kind}", during(partial(fetch_report, server, key, kind))
-                )
+            return
+        show("decisions alone", during(partial(time.sleep, 2)))
+        for kind in ("holdout", "cutoff"):
+            show(f"decisions during GET {kind}", during(partial(fetch_report, server, key, kind)))
 
 
 def main(folder: Path, sizes: list[int]) -> None:
-    draft = folder / "draft.toml"
-    draft.write_text(PRODUCT_FILE.replace('"fraud_flag"', '"fraud_flag or loan_to_value > 1.3"'))
     with cluster(folder) as postgres:
         for size in sizes:
             for name, settings in both_databases(folder, postgres, size).items():
                 print(f"{name}, {size:,} decisions", flush=True)
-                measure(
-                    settings, folder / f"outcomes-{size}.csv", draft, smallest=size < max(sizes)
-                )
+                measure(settings, folder / f"outcomes-{size}.csv", smallest=size < max(sizes))
 
 
 if __name__ == "__main__":
