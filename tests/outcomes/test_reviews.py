@@ -42,7 +42,8 @@ def test_a_referral_is_declined_appealed_and_overridden_while_the_original_stays
     record = get(bank, f"decisions/{decided['decision_id']}").json()
     assert [one["kind"] for one in record["reviews"]] == ["referral", "appeal", "override"]
     assert (record["decision"], record["final"]["decision"]) == ("refer", "decline")
-    assert bank.rows(decisions) == before
+    [stored], [first_stored] = bank.rows(decisions), before
+    assert stored._asdict() == first_stored._asdict() | {"dequeued_at": stored.dequeued_at}
 
 
 def test_of_underwriters_who_race_for_a_referral_one_wins(bank):
@@ -71,6 +72,8 @@ def test_the_queue_holds_open_referrals_oldest_first_and_reviews_can_be_polled(b
     review(bank, decided["C", 1], "approve")
     first, cursor = queue(bank, limit=2)
     assert (first, queue(bank, cursor=cursor)) == (["B", "D"], (["A"], None))
+    left = {(row.application_id, row.revision) for row in bank.rows(decisions) if row.dequeued_at}
+    assert left == {("A", 1), ("C", 1)}
     since = bank.clock.now.isoformat()
     [polled] = get(bank, "reviews", "origination", since=since).json()["reviews"]
     assert (polled["application_id"], polled["decision"]) == ("C", "approve")

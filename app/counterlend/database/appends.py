@@ -20,7 +20,7 @@ from counterlend.database.connection import (
     Database,
     DatabaseUnavailableError,
 )
-from counterlend.database.decision_tables import budget_leases, decisions, holdout_draws
+from counterlend.database.decision_tables import IS_QUEUED, budget_leases, decisions, holdout_draws
 
 # asyncpg would send any other libpq option to the server as a setting, and be refused.
 _ASYNCPG_OPTIONS = {
@@ -45,7 +45,7 @@ class Appender(Protocol):
     async def append_decisions(self, rows: Sequence[Any], draws: Sequence[Any]) -> set[str]:
         """Store the decisions that break no unique index, log their draws, and debit the leases.
 
-        Returns the ids that were stored.
+        A revision takes the one before out of the queue. Returns the ids that were stored.
         """
 
     async def close(self) -> None: ...
@@ -61,6 +61,13 @@ class _SqliteAppender:
         sa.update(budget_leases)
         .where(budget_leases.c.id == sa.bindparam("lease"))
         .values(remaining=budget_leases.c.remaining - sa.bindparam("debit"))
+    )
+
+    _DEQUEUE = (
+        sa.update(decisions)
+        .where(decisions.c.application_key == sa.bindparam("key"), IS_QUEUED)
+        .where(decisions.c.sequence == sa.bindparam("replaced"))
+        .values(dequeued_at=sa.bindparam("now"))
     )
 
     def __init__(self, database: Database) -> None:
@@ -92,6 +99,12 @@ class _SqliteAppender:
                 connection.execute(sa.insert(holdout_draws), [draw._asdict() for draw in logged])
             if debits := [{"lease": d.lease_id, "debit": d.debit} for d in logged if d.debit]:
                 connection.execute(self._DEBIT, debits)
+            if revised := [
+                {"key": row.application_key, "replaced": row.sequence - 1, "now": row.recorded_at}
+                for row in rows
+                if row.sequence > 1 and row.id in stored
+            ]:
+                connection.execute(self._DEQUEUE, revised)
         return stored
 
 
@@ -110,7 +123,8 @@ class _PostgresqlAppender:
         await self._run(_append_sql(table, _shape(rows)), *_parameters(rows))
 
     async def append_decisions(self, rows: Sequence[Any], draws: Sequence[Any]) -> set[str]:
-        sql = _decisions_sql(_shape(rows), _shape(draws) if draws else None)
+        revises = any(row.sequence > 1 for row in rows)
+        sql = _decisions_sql(_shape(rows), _shape(draws) if draws else None, revises)
         return {row[0] for row in await self._run(sql, *_parameters(rows), *_parameters(draws))}
 
     async def close(self) -> None:
@@ -188,8 +202,16 @@ def _append_sql(table: sa.Table, shape: _Shape) -> str:
 
 
 @cache
-def _decisions_sql(shape: _Shape, draws: _Shape | None) -> str:
-    steps = [f"stored AS ({_insert_sql(decisions, shape)} ON CONFLICT DO NOTHING RETURNING id)"]
+def _decisions_sql(shape: _Shape, draws: _Shape | None, revises: bool) -> str:
+    kept = "id, application_key, sequence, recorded_at" if revises else "id"
+    steps = [f"stored AS ({_insert_sql(decisions, shape)} ON CONFLICT DO NOTHING RETURNING {kept})"]
+    if revises:
+        steps.append(
+            """dequeued AS (UPDATE decisions AS old SET dequeued_at = new.recorded_at
+                FROM stored AS new WHERE old.application_key = new.application_key
+                AND old.sequence = new.sequence - 1 AND old.decision = 'refer'
+                AND old.dequeued_at IS NULL)"""
+        )
     if draws:
         steps += [
             f"""logged AS ({_insert_sql(holdout_draws, draws, len(shape[0]) + 1)}

@@ -43,9 +43,33 @@ decisions = sa.Table(
     personal("reasons"),  # the policy's, also when the holdout overrode it
     personal("warnings"),
     sa.Column("erased_at", Instant),
+    # When a review or a revision took a referral out of the queue. It only keeps that index short.
+    sa.Column("dequeued_at", Instant),
     sa.Index(None, "application_key", "sequence", unique=True),
     sa.Index(None, "applicant_token", "ticket", unique=True),
     sa.Index(None, "product", "id"),
+    sa.Index(None, "product", "model_version", "id"),
+)
+
+# Literals, since a database cannot match a bound parameter to a partial index.
+IS_ADVERSE = decisions.c.decision != sa.literal_column("'approve'")
+IS_QUEUED = sa.and_(
+    decisions.c.decision == sa.literal_column("'refer'"),
+    decisions.c.mode == sa.literal_column("'live'"),
+    decisions.c.erased_at.is_(None),
+    decisions.c.dequeued_at.is_(None),
+)
+sa.Index(
+    "ix_decisions_adverse",
+    *decisions.c["product", "decision", "id"],
+    sqlite_where=IS_ADVERSE,
+    postgresql_where=IS_ADVERSE,
+)
+sa.Index(
+    "ix_decisions_queued",
+    *decisions.c["product", "id"],
+    sqlite_where=IS_QUEUED,
+    postgresql_where=IS_QUEUED,
 )
 
 holdout_draws = sa.Table(

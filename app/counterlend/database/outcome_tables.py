@@ -3,7 +3,6 @@
 import sqlalchemy as sa
 
 from counterlend.database.columns import Instant, TextUuid, metadata, personal, recorded_at
-from counterlend.database.decision_tables import decisions
 
 # Holds no identifier, so erasure leaves it alone. The first three columns name an event; of its
 # rows, the one with the highest revision stands, unless that revision is also retracted.
@@ -41,14 +40,5 @@ reviews = sa.Table(
     personal("note"),
     sa.Column("erased_at", Instant),
     sa.Index(None, "decision_id", "sequence", unique=True),
-)
-
-# A literal, since a database cannot match a bound parameter to a partial index.
-IS_REFERRAL = decisions.c.decision == sa.literal_column("'refer'")
-sa.Index(
-    "ix_decisions_referrals",
-    decisions.c.product,
-    decisions.c.id,
-    sqlite_where=IS_REFERRAL,
-    postgresql_where=IS_REFERRAL,
+    sa.Index(None, "product", "id"),
 )

@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Annotated, Any
 
 import orjson
@@ -9,7 +10,7 @@ import sqlalchemy as sa
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from counterlend.database.control_tables import products
-from counterlend.database.decision_tables import decisions, holdout_draws
+from counterlend.database.decision_tables import IS_ADVERSE, decisions, holdout_draws
 from counterlend.database.ids import first_id_at
 from counterlend.decisions.application import Identifier, Identities
 from counterlend.decisions.records import SELECT_DECISIONS, Decision
@@ -77,10 +78,9 @@ def list_decisions(
     identities: Identities,
 ) -> tuple[list[Decision], str | None]:
     """Newest first, with the cursor of the next page."""
-    filters = []
-    names = (
-        [query.product] if query.product else connection.scalars(sa.select(products.c.name)).all()
-    )
+    filters, names = [], _products_asked(connection, caller, query)
+    if caller.role is Role.UNDERWRITER and query.decision == "approve":
+        return [], None  # the database would read every row to find none
     if query.application_id is not None:
         keys = [identities.application(name, query.application_id) for name in names]
         filters.append(decisions.c.application_key.in_(keys))
@@ -93,6 +93,8 @@ def list_decisions(
     for name, value in query.model_dump(include={"decision", "model_version"}).items():
         if value is not None:
             filters.append(decisions.c[name] == value)
+    if query.decision in ("refer", "decline"):
+        filters.append(IS_ADVERSE)
     rows, cursor = page(connection, SELECT_DECISIONS.where(*filters), caller, query)
     return [Decision(*row) for row in rows], cursor
 
@@ -102,7 +104,7 @@ def list_draws(
 ) -> tuple[list[dict[str, Any]], str | None]:
     draws, row = holdout_draws.c, decisions.c
     select = sa.select(
-        row.id.label("decision_id"),
+        draws.decision_id,
         *(row.product, row.application_id, row.revision, row.pd, row.amount),
         *(draws.probability, draws.policy_decision),
         (draws.policy_decision != "approve").label("overrode"),
@@ -130,8 +132,15 @@ def _visible_to(caller: Caller) -> list[sa.ColumnElement[bool]]:
     if caller.role is Role.UNDERWRITER:
         # A holdout loan is stored as approved, so this hides those too, and any revision that
         # led up to one. Every other approval is hidden alike, so that absence says nothing.
-        filters += [decisions.c.decision != "approve", ~later_revision(approved=True)]
+        filters += [IS_ADVERSE, ~later_revision(approved=True)]
     return filters
+
+
+def _products_asked(connection: sa.Connection, caller: Caller, query: PageQuery) -> list[str]:
+    if query.product is None:
+        return [*filter(caller.may_use, connection.scalars(sa.select(products.c.name)))]
+    caller.require_product(query.product)
+    return [query.product]
 
 
 def page(
@@ -144,9 +153,6 @@ def page(
 ) -> tuple[list[sa.Row[*tuple[Any, ...]]], str | None]:
     """`select` reads or joins the decisions, and its first column is the id to page by."""
     filters, row_id = _visible_to(caller), select.selected_columns[0]
-    if query.product is not None:
-        caller.require_product(query.product)
-        filters.append(decisions.c.product == query.product)
     if query.since is not None:
         filters.append(row_id >= first_id_at(query.since))
     if query.before is not None:
@@ -155,5 +161,11 @@ def page(
         filters.append(row_id > str(query.cursor) if oldest_first else row_id < str(query.cursor))
     order = row_id.asc() if oldest_first else row_id.desc()
     paged = select.where(*filters).order_by(order).limit(query.limit + 1)
-    rows = list(connection.execute(paged))
+    # Each index begins with the product, so products are read apart and merged.
+    rows = [
+        row
+        for name in _products_asked(connection, caller, query)
+        for row in connection.execute(paged.where(row_id.table.c.product == name))
+    ]
+    rows.sort(key=itemgetter(0), reverse=not oldest_first)
     return rows[: query.limit], rows[query.limit - 1][0] if len(rows) > query.limit else None

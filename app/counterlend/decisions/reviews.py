@@ -12,10 +12,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from counterlend.clock import Clock
 from counterlend.database.connection import Database
-from counterlend.database.decision_tables import decisions
+from counterlend.database.decision_tables import IS_QUEUED, decisions
 from counterlend.database.ids import new_ids
 from counterlend.database.locks import take_turn
-from counterlend.database.outcome_tables import IS_REFERRAL, reviews
+from counterlend.database.outcome_tables import reviews
 from counterlend.decisions.application import Identifier
 from counterlend.decisions.reading import PageQuery, get_decision, later_revision, page
 from counterlend.decisions.records import SELECT_DECISIONS, Decision
@@ -152,6 +152,8 @@ def record_review(
             return earlier[-1], final
         _check(review, earlier, final)
         connection.execute(sa.insert(reviews).values(review._asdict()))
+        dequeue = sa.update(decisions).where(decisions.c.id == decision.id, IS_QUEUED)
+        connection.execute(dequeue.values(dequeued_at=now))
     return review, Final(decision, review)
 
 
@@ -188,9 +190,7 @@ def list_referrals(
 ) -> tuple[list[Decision], str | None]:
     """The referrals that nobody has reviewed and no revision has replaced, oldest first."""
     waiting = SELECT_DECISIONS.where(
-        IS_REFERRAL,
-        decisions.c.mode == "live",
-        decisions.c.erased_at.is_(None),
+        IS_QUEUED,
         ~sa.exists().where(reviews.c.decision_id == decisions.c.id),
         ~later_revision(),
     )
