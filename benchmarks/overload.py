@@ -14,29 +14,26 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import serving_setup as setup
+from benchmarks.serving_load import Target
+from benchmarks.serving_shapes import CACHE, USUAL
+from counterlend.settings import Settings
 from tests.support.postgres import Postgres
 from tests.support.processes import Server
 
 SECONDS = 30
-ROWS = 100
 
 
-async def send(target: setup.Target, body: bytes, due: float) -> tuple[int, int, float]:
+async def send(target: Target, body: bytes, due: float) -> tuple[int, int, float]:
     """The status, the number of rows decided, and the seconds since it was due."""
     reader, writer = await asyncio.open_connection(*target.server.url[7:].split(":"))
-    head = (
-        f"POST {target.path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
-        f"Authorization: Bearer {target.key}\r\nContent-Type: application/json\r\n"
-        f"Content-Length: {len(body)}\r\n\r\n"
-    )
-    writer.write(head.encode() + body)
+    writer.write(target.request(body, connection="close"))
     reply = await reader.read()
     writer.close()
     return int(reply[9:12]), reply.count(b'"decision_id"'), time.monotonic() - due
 
 
-async def overload(target: setup.Target, server: Server, rate: float) -> None:
-    template, workers = target.bodies.read_bytes(), server.workers()
+async def overload(target: Target, server: Server, rate: float) -> None:
+    template, workers = target.bodies.read_bytes().splitlines()[0], server.workers()
     started, calls, memory = time.monotonic(), [], []
     for number in range(int(rate * SECONDS)):
         due = started + number / rate
@@ -45,7 +42,7 @@ async def overload(target: setup.Target, server: Server, rate: float) -> None:
         if number % int(rate * 5) == int(rate * 5) - 1:
             memory.append(round(max(worker.memory_info().rss for worker in workers) / 1e6))
     statuses, decided, seconds = zip(*await asyncio.gather(*calls), strict=True)
-    print(f"Offered {rate * ROWS:,.0f} a second, decided {sum(decided) / SECONDS:,.0f}")
+    print(f"Offered {rate * setup.BATCH:,.0f} a second, decided {sum(decided) / SECONDS:,.0f}")
     print("Statuses:", dict(Counter(statuses)))
     print("Seconds to an answer, median and slowest:", np.quantile(seconds, [0.5, 1]).round(2))
     print("Largest worker's MB, every 5 s:", memory)
@@ -55,15 +52,16 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         Postgres() as postgres,
-        setup.counterlend(Path(folder, "x"), setup.train(), postgres.new_database()) as routes,
+        setup.counterlend(
+            Settings(Path(folder, "home"), postgres.new_database()), USUAL.bundle(CACHE)
+        ) as ours,
     ):
-        target = routes["batches of 100"]
-        assert isinstance(target.server, Server)
-        target.load(connections=32, seconds=2)
-        result = target.load(connections=32, seconds=5)
+        target = ours.targets()["batches"]
+        target.load(seconds=2)
+        result = target.load(seconds=5)
         capacity = result["requests"] / result["seconds"]
-        print(f"It can decide {capacity * ROWS:,.0f} a second")
-        asyncio.run(overload(target, target.server, 2 * capacity))
+        print(f"It can decide {capacity * setup.BATCH:,.0f} a second")
+        asyncio.run(overload(target, ours.server, 2 * capacity))
 
 
 if __name__ == "__main__":

@@ -1,75 +1,141 @@
-"""Requests per second and latency, beside `mlflow models serve` and the textbook build.
+"""Requests per second and latency, beside `mlflow models serve`, MLServer and the textbook build.
 
 Run `python -m benchmarks.serving` with nothing else running. It needs wrk and PostgreSQL.
 """
 
 import argparse
 import contextlib
-import statistics
 import tempfile
+import uuid
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import sqlalchemy as sa
 
+from benchmarks import outcomes_data
 from benchmarks import serving_setup as setup
+from benchmarks.serving_load import Target
+from benchmarks.serving_log import SIZE
+from benchmarks.serving_shapes import CACHE, USUAL
+from counterlend.settings import Settings
+from counterlend_models.bundle import Bundle
 from tests.support.postgres import Postgres
 
+RATE = 500
+DECISIONS, ON_LOG, ON_SQLITE = (
+    "`POST /v1/decisions`",
+    "The same on a long log",
+    "The same on SQLite",
+)
+BATCHES = f"`POST /v1/decisions/batch`, by {setup.BATCH}"
+COUNTERFACTUALS, TEXTBOOK = "`POST /v1/log_counterfactual`", "The textbook build"
+MLFLOW, MLSERVER, UNBATCHED = "`mlflow models serve`", "MLServer, batching", "MLServer, no batching"
 _MIX = """SELECT count(*), avg((policy_decision <> 'approve')::int), sum(probability),
           sum(drawn::int) FROM decisions"""
 
 
-def measure(targets: dict[str, setup.Target], rounds: int, seconds: int) -> None:
-    """Take turns, so that a noisy moment falls on every server alike."""
-    for target in targets.values():
-        target.load(connections=32, seconds=1)
-    rates, tails, medians = defaultdict(list), defaultdict(list), defaultdict(list)
-    for _ in range(rounds):
-        for name, target in targets.items():
-            busy = target.load(connections=32, seconds=seconds)
-            rates[name].append(busy["requests"] / busy["seconds"])
-            tails[name].append(busy["p99_ms"])
-            medians[name].append(target.load(connections=1, seconds=1)["median_ms"])
-    rate, tail, median = (
-        {name: statistics.median(values) for name, values in figures.items()}
-        for figures in (rates, tails, medians)
-    )
-    print(f"{'':28}{'per second':>11}{'range':>14}{'p99 ms':>8}{'alone ms':>10}{'range':>11}")
-    for name in targets:
-        ranges = f"{min(medians[name]):.2f}-{max(medians[name]):.2f}"
-        spread = f"{min(rates[name]):.0f}-{max(rates[name]):.0f}"
+class Race:
+    """Servers take turns, so that a noisy moment falls on all of them alike."""
+
+    def __init__(self, seconds: int) -> None:
+        self._seconds = seconds
+        self.samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+
+    def turn(self, name: str, target: Target, postgres: Postgres | None = None) -> None:
+        found, rows = self.samples[name], setup.BATCH if name == BATCHES else 1
+        target.load(seconds=1)
+        parts = setup.processes_of(target.server), postgres.processes() if postgres else []
+        before = [setup.cpu_seconds(part) for part in parts]
+        busy = target.load(seconds=self._seconds)
+        done = busy["requests"] * rows
+        found["rate"].append(done / busy["seconds"])
+        for figure, part, start in zip(("server", "database"), parts, before, strict=True):
+            found[figure].append((setup.cpu_seconds(part) - start) / done * 1e6)
+        if name not in (BATCHES, TEXTBOOK):
+            found["paced"] += target.on_schedule(rate=RATE, seconds=2, seed=len(found["rate"]))
+
+    def rate(self, name: str) -> float:
+        return float(np.median(self.samples[name]["rate"]))
+
+    def report(self) -> None:
+        peer = max(self.rate(name) for name in (MLFLOW, MLSERVER) if name in self.samples)
         print(
-            f"{name:28}{rate[name]:11,.0f}{spread:>14}{tail[name]:8.1f}{median[name]:10.2f}"
-            f"{ranges:>11}  "
-            f"{rate[name] / rate['mlflow']:.2f} x throughput, "
-            f"{median[name] / median['mlflow']:.2f} x latency"
+            "| Server | Applications a second | Range | To the faster peer "
+            f"| At {RATE} a second: median, ms | 99th percentile, ms "
+            "| CPU for each, µs: server | PostgreSQL |\n" + "| --- " * 8 + "|"
         )
-    print(f"Decisions to the textbook build: {rate['decisions'] / rate['textbook']:.1f} x")
+        for name, found in self.samples.items():
+            paced = np.quantile(found["paced"], [0.5, 0.99]) if found["paced"] else [0, 0]
+            cells = (
+                f"{self.rate(name):,.0f}",
+                f"{min(found['rate']):,.0f} to {max(found['rate']):,.0f}",
+                f"{self.rate(name) / peer:.1f}",
+                *(f"{one:.2f}" if one else "" for one in paced),
+                *(f"{np.median(found[part]):,.0f}" for part in ("server", "database")),
+            )
+            print(f"| {name} | {' | '.join(cells)} |")
+        for name in sorted(self.samples.keys() & {BATCHES, ON_LOG}):
+            print(f"{name}: {self.rate(name) / self.rate(DECISIONS):.2f} times single decisions")
+
+
+def on_empty_log(race: Race, home: Path, bundle: Bundle, postgres: Postgres) -> None:
+    url = postgres.new_database()
+    with setup.counterlend(Settings(home, url), bundle) as ours:
+        targets = ours.targets()
+        race.turn(DECISIONS, targets["decisions"], postgres)
+        race.turn(BATCHES, targets["batches"], postgres)
+        race.turn(COUNTERFACTUALS, targets["counterfactuals"], postgres)
+        size = max(worker.memory_info().rss for worker in ours.server.workers())
+    with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
+        stored, explained, expected, drawn = connection.exec_driver_sql(_MIX).one()
+    print(
+        f"Ready in {ours.ready_seconds:.1f} s; {stored:,} stored, {explained:.0%} with reasons; "
+        f"{drawn} draws, {expected:.0f} due; the larger worker holds {size / 1e6:.0f} MB",
+        flush=True,
+    )
+
+
+def settle(postgres: Postgres) -> None:
+    """One server's writes must not be flushed during another's turn."""
+    with sa.create_engine(postgres.url("postgres"), poolclass=sa.NullPool).connect() as connection:
+        connection.exec_driver_sql("CHECKPOINT")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--cache", type=Path, default=CACHE, help="keeps the trained models")
+    parser.add_argument("--mlserver", type=Path, help="the `mlserver` program")
+    parser.add_argument("--log", type=Path, help="a folder made by benchmarks.serving_log")
     options = parser.parse_args()
-    bundle = setup.train()
+    bundle, race = USUAL.bundle(options.cache), Race(options.seconds)
     with contextlib.ExitStack() as stack:
         start = stack.enter_context
         folder, postgres = Path(start(tempfile.TemporaryDirectory())), start(Postgres())
-        url = postgres.new_database()
-        ours = start(setup.counterlend(folder / "postgresql", bundle, url))
-        on_sqlite = start(setup.counterlend(folder / "sqlite", bundle, None))
-        targets = ours | {
-            "decisions, on SQLite": on_sqlite["decisions"],
-            "mlflow": start(setup.mlflow_serve(folder, bundle)),
-            "textbook": start(setup.textbook(folder, bundle, postgres.new_database())),
-        }
-        measure(targets, options.rounds, options.seconds)
-        sizes = [worker.memory_info().rss for worker in ours["decisions"].server.workers()]
-        print("Resident MB per worker:", ", ".join(f"{size / 1e6:.0f}" for size in sizes))
-        with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
-            stored, explained, expected, drawn = connection.exec_driver_sql(_MIX).one()
-        print(f"{stored:,} stored, {explained:.0%} with reasons; {drawn} draws, {expected:.0f} due")
+        long = options.log and start(outcomes_data.cluster(options.log))
+        peers = {MLFLOW: start(setup.mlflow_serve(folder, bundle))}
+        for name, batch in ((MLSERVER, 32), (UNBATCHED, 0)) if options.mlserver else ():
+            program = options.mlserver.absolute()
+            peers[name] = start(setup.mlserver(folder, bundle, program, batch=batch))
+        textbook = start(setup.textbook(folder, bundle, postgres.new_database()))
+        for _ in range(options.rounds):
+            homes = folder / uuid.uuid4().hex
+            on_empty_log(race, homes / "empty", bundle, postgres)
+            settle(postgres)
+            if long:
+                with setup.counterlend(
+                    Settings(homes / "long", long.url(f"log_{SIZE}")), bundle
+                ) as ours:
+                    race.turn(ON_LOG, ours.targets()["decisions"], long)
+                settle(long)
+            with setup.counterlend(Settings(homes / "sqlite"), bundle) as ours:
+                race.turn(ON_SQLITE, ours.targets()["decisions"])
+            for name, target in peers.items():
+                race.turn(name, target)
+            race.turn(TEXTBOOK, textbook, postgres)
+    race.report()
 
 
 if __name__ == "__main__":

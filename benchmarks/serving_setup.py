@@ -1,50 +1,34 @@
-"""One model of 22 features and 300 trees of depth 4, behind Counterlend and each of its peers."""
+"""One model behind Counterlend and behind each of its peers."""
 
 import contextlib
 import json
 import os
-import subprocess
-import uuid
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import psutil
 import sqlalchemy as sa
-import xgboost
 
+from benchmarks.serving_load import Target
+from benchmarks.serving_shapes import USUAL, Shape, booster_of
 from benchmarks.serving_textbook import DECISIONS
 from counterlend.clock import system_clock
+from counterlend.database.actions import Actor
+from counterlend.database.migrate import open_database
+from counterlend.keys.roles import Role
+from counterlend.keys.store import create_key
+from counterlend.releases.bundles import Sealed
+from counterlend.releases.changes import ModelRequest, release_model
+from counterlend.releases.release import find_live_release
 from counterlend.settings import Settings
-from counterlend.training.bundling import TrainingSet, fit_bundle
-from counterlend_models.arrays import expit
 from counterlend_models.bundle import Bundle
-from counterlend_models.product import Product
-from tests.support.bank import Bank
 from tests.support.processes import PROGRAMS, Daemon, Server, free_port
 
 WORKERS = 2
-NAMES = ["amount", *(f"feature_{number}" for number in range(1, 22))]
-PRODUCT = Product.model_validate(
-    {
-        "name": "benchmark",
-        "outcome": {"column": "bad", "default": ["1"], "repaid": ["0"]},
-        "features": {name: {"type": "number"} for name in NAMES},
-        "model": {"trees": 300, "depth": 4},
-        "economics": {"amount": "amount"},
-        "policy": {
-            "approve_below": 0.15,
-            "decline_from": 0.25,
-            "rules": [
-                {"name": "size", "when": "amount > 60000", "action": "refer", "reason": "Size"}
-            ],
-        },
-        # Large enough that draws go on throughout a run.
-        "holdout": {"epsilon": 0.05, "max_pd": 0.8, "max_amount": 50000, "monthly_budget": 1e9},
-        "counterfactual": {"treatments": ["feature_1"]},
-    }
-)
+BATCH = 100
 _PEER_ENVIRONMENT = os.environ | {
     "OMP_NUM_THREADS": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -53,82 +37,82 @@ _PEER_ENVIRONMENT = os.environ | {
 
 
 @dataclass(frozen=True)
-class Target:
-    server: Daemon
-    path: str
-    bodies: Path
-    key: str = "none"
+class Running:
+    server: Server
+    keys: dict[Role, str]
+    ready_seconds: float
 
-    def load(self, *, connections: int, seconds: int) -> dict[str, float]:
-        script = Path(__file__).with_name("serving_load.lua")
-        options = "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", f"-s{script}"
-        arguments = str(self.bodies), self.key, f"{uuid.uuid4().hex[:8]}-"
-        command = ["wrk", *options, self.server.url + self.path, "--", *arguments]
-        output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        result: dict[str, float] = json.loads(output.splitlines()[-1])
-        if result["failed"]:
-            raise RuntimeError(f"{result['failed']} requests to {self.path} failed.")
-        return result
-
-
-def applicants(count: int, seed: int) -> np.ndarray:
-    rng = np.random.default_rng(seed)
-    rows = rng.normal(size=(count, len(NAMES)))
-    rows[:, 0] = np.exp(9.6 + 0.5 * rows[:, 0])
-    return rows.round(3)
+    def targets(self, shape: Shape = USUAL) -> dict[str, Target]:
+        singles = applications(shape)
+        batches = [
+            [
+                row | {"application_id": f"A{n}-@", "applicant_id": f"C{n}-@"}
+                for n, row in enumerate(singles[start : start + BATCH])
+            ]
+            for start in range(0, len(singles), BATCH)
+        ]
+        routes = {
+            "decisions": ("/v1/decisions", singles),
+            "batches": ("/v1/decisions/batch", [{"applications": rows} for rows in batches]),
+            "counterfactuals": ("/v1/log_counterfactual", questions(shape)),
+        }
+        key = self.keys[Role.ORIGINATION]
+        return {name: Target.of(self.server, *route, key) for name, route in routes.items()}
 
 
-def train() -> Bundle:
-    rows, rng = applicants(20_000, seed=0), np.random.default_rng(1)
-    risk = -2.2 + rows[:, 1:] @ np.linspace(0.45, 0.02, 21) + 0.3 * rows[:, 2] * rows[:, 3]
-    loans = TrainingSet(dict(zip(NAMES, rows.T, strict=True)), rng.random(len(rows)) < expit(risk))
-    source = {"pd_meaning": PRODUCT.outcome.pd_meaning}
-    return fit_bundle(PRODUCT, loans, source=source, progress=lambda _: None)
+def applications(shape: Shape) -> list[dict[str, Any]]:
+    ids = {"product": shape.name, "application_id": "A-@", "applicant_id": "C-@"}
+    return [ids | {"features": features} for features in shape.features()]
 
 
-def _bodies(path: Path, bodies: list[dict[str, Any]]) -> Path:
-    path.write_text("".join(json.dumps(body) + "\n" for body in bodies))
-    return path
+def questions(shape: Shape) -> list[dict[str, Any]]:
+    return [
+        {"product": shape.name, "features": row, "intervention": {"feature_1": {"by": -0.25}}}
+        for row in shape.features()
+        if abs(row["feature_1"]) < 1  # further out, some are rightly refused
+    ]
 
 
-def _features() -> list[dict[str, float]]:
-    return [dict(zip(NAMES, row, strict=True)) for row in applicants(2_000, seed=2).tolist()]
+def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    total = 0.0
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:2])
+    return total
 
 
-def _applications() -> list[dict[str, Any]]:
-    ids = {"product": PRODUCT.name, "application_id": "A-@", "applicant_id": "C-@"}
-    return [ids | {"features": features} for features in _features()]
+def processes_of(server: Daemon) -> list[psutil.Process]:
+    leader = psutil.Process(server.process.pid)
+    return [leader, *leader.children(recursive=True)]
 
 
-def _booster(bundle: Bundle) -> xgboost.Booster:
-    return xgboost.Booster(model_file=bytearray(bundle.model.booster.encode()))
+def wait_for_idle(server: Daemon) -> None:
+    """The background process goes on importing for some seconds after the workers are ready."""
+    for _ in range(50):
+        before = cpu_seconds(processes_of(server))
+        time.sleep(0.4)
+        if cpu_seconds(processes_of(server)) - before < 0.035:
+            return
 
 
 @contextlib.contextmanager
-def counterlend(folder: Path, bundle: Bundle, url: str | None) -> Iterator[dict[str, Target]]:
-    folder.mkdir()
-    with Bank(Settings(folder / "home", url), bundle, system_clock) as bank:
-        key = bank.keys["origination"]
-    applications = _applications()
-    batch = [
-        row | {"application_id": f"A{n}-@", "applicant_id": f"C{n}-@"}
-        for n, row in enumerate(applications[:100])
-    ]
-    questions = [
-        {"product": PRODUCT.name, "features": row, "intervention": {"feature_1": {"by": -0.25}}}
-        for row in _features()
-        if abs(row["feature_1"]) < 1  # further out, some are rightly refused
-    ]
-    routes = {
-        "decisions": ("/v1/decisions", applications),
-        "batches of 100": ("/v1/decisions/batch", [{"applications": batch}]),
-        "counterfactuals": ("/v1/log_counterfactual", questions),
-    }
-    with Server(bank.settings, WORKERS) as server:
-        yield {
-            name: Target(server, path, _bodies(folder / name, bodies), key)
-            for name, (path, bodies) in routes.items()
-        }
+def counterlend(settings: Settings, *bundles: Bundle) -> Iterator[Running]:
+    """Use it for under a minute, after which the server starts its six-hourly reports."""
+    settings.home.parent.mkdir(parents=True, exist_ok=True)
+    actor = Actor("benchmark", system_clock)
+    with contextlib.closing(open_database(settings)) as database:
+        keys = {role: create_key(database, actor, role) for role in Role}
+        for bundle in bundles:
+            with database.read() as connection:
+                live = find_live_release(connection, bundle.product.name)
+            if live is None:
+                request = ModelRequest(bundle.product.name, 1, Sealed.of(bundle))
+                release_model(database, actor, request)
+    started = time.perf_counter()
+    with Server(settings, WORKERS) as server:
+        running = Running(server, keys, time.perf_counter() - started)
+        wait_for_idle(server)
+        yield running
 
 
 @contextlib.contextmanager
@@ -137,7 +121,7 @@ def mlflow_serve(folder: Path, bundle: Bundle) -> Iterator[Target]:
     import mlflow.xgboost
 
     model, port = folder / "mlflow-model", free_port()
-    mlflow.xgboost.save_model(_booster(bundle), str(model), pip_requirements=[])
+    mlflow.xgboost.save_model(booster_of(bundle), str(model), pip_requirements=[])
     options = "--port", port, "--workers", WORKERS, "--env-manager", "local"
     with Daemon(
         [PROGRAMS / "mlflow", "models", "serve", "--model-uri", model, *options],
@@ -148,14 +132,48 @@ def mlflow_serve(folder: Path, bundle: Bundle) -> Iterator[Target]:
         cwd=folder,
     ) as server:
         # Its quickest input format, which builds no data frame.
-        bodies = [{"inputs": [[*row.values()]]} for row in _features()]
-        yield Target(server, "/invocations", _bodies(folder / "mlflow-bodies", bodies))
+        bodies = [{"inputs": [[*row.values()]]} for row in USUAL.features()]
+        yield Target.of(server, "/invocations", bodies)
+
+
+@contextlib.contextmanager
+def mlserver(
+    folder: Path, bundle: Bundle, program: Path, *, batch: int, workers: int = 0
+) -> Iterator[Target]:
+    """With its access log, metrics and compression off. With no workers, one process does all."""
+    folder, port = folder / f"mlserver-{batch}-{workers}", free_port()
+    folder.mkdir()
+    booster_of(bundle).save_model(folder / "model.json")
+    server_settings = {
+        **{"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()},
+        **{"debug": False, "metrics_endpoint": None, "gzip_enabled": False},
+        "parallel_workers": workers,
+    }
+    model_settings = {
+        "name": "model",
+        "implementation": "mlserver_xgboost.XGBoostModel",
+        "parameters": {"uri": "./model.json"},
+        **({"max_batch_size": batch, "max_batch_time": 0.001} if batch else {}),
+    }
+    (folder / "settings.json").write_text(json.dumps(server_settings))
+    (folder / "model-settings.json").write_text(json.dumps(model_settings))
+    with Daemon(
+        [program, "start", folder],
+        port=port,
+        ready_path="/v2/models/model/ready",
+        log=folder / "mlserver.log",
+        env=_PEER_ENVIRONMENT,
+        cwd=folder,
+    ) as server:
+        tensor = {"name": "x", "datatype": "FP32", "shape": [1, USUAL.numbers]}
+        bodies = [{"inputs": [tensor | {"data": [*row.values()]}]} for row in USUAL.features()]
+        yield Target.of(server, "/v2/models/model/infer", bodies)
 
 
 @contextlib.contextmanager
 def textbook(folder: Path, bundle: Bundle, url: str) -> Iterator[Target]:
     model, port, engine = folder / "textbook.json", free_port(), sa.create_engine(url)
-    _booster(bundle).save_model(model)
+    booster_of(bundle).save_model(model)
     DECISIONS.create(engine)
     engine.dispose()
     options = "--factory", "--port", port, "--workers", WORKERS, "--no-access-log"
@@ -166,4 +184,4 @@ def textbook(folder: Path, bundle: Bundle, url: str) -> Iterator[Target]:
         log=folder / "textbook.log",
         env=_PEER_ENVIRONMENT | {"TEXTBOOK_DATABASE_URL": url, "TEXTBOOK_MODEL": str(model)},
     ) as server:
-        yield Target(server, "/v1/decisions", _bodies(folder / "textbook-bodies", _applications()))
+        yield Target.of(server, "/v1/decisions", applications(USUAL))
