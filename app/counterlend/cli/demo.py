@@ -37,7 +37,7 @@ def demo(port: Port = 8000) -> None:
     # Listening comes first, so that a port in use costs no waiting.
     with supervisor.listen(_HOST, port) as listener:
         build_once(settings, build)
-        key = create_key(workspace.database, workspace.actor, Role.ADMIN)
+        key = create_key(workspace.database, workspace.actor, Role.ADMIN, name="demo")
         link = create_link(workspace.database, workspace.clock, key)
         workspace.database.close()
         url = f"http://{_HOST}:{listener.getsockname()[1]}"

@@ -7,25 +7,21 @@ import textwrap
 import psutil
 import pytest
 
-from counterlend.clock import system_clock
-from counterlend.demo import lender
 from counterlend.demo.home import build_once, demo_settings
 from counterlend.errors import ConflictError
 from counterlend.settings import Settings
-from tests.support.processes import PROGRAMS, Daemon, environment, free_port
+from tests.support.demo import PER_MONTH, demo_server
+from tests.support.processes import PROGRAMS, environment
 
 
-def test_every_printed_call_works_and_the_real_service_is_untouched(tmp_path):
+def test_every_printed_call_works_and_the_real_service_is_untouched(tmp_path, demo_home):
     if shutil.which("curl") is None:
         pytest.skip("curl is not installed.")
     real_files = [f"sqlite:///{tmp_path}/{name}.db" for name in ("real", "registry")]
     real = Settings(tmp_path / "my home", *real_files)
-    demo, port = demo_settings(real), free_port()
-    # A shorter history than the command would write. The command finds it, and builds nothing.
-    build_once(demo, lambda: lender.build(demo, system_clock(), str, per_month=20))
-    command, log = [PROGRAMS / "counterlend", "demo", "--port", port], tmp_path / "demo.log"
     env = environment(real) | {"no_proxy": "127.0.0.1"}
-    with Daemon(command, port=port, ready_path="/ready", log=log, env=env) as server:
+    with demo_server(real, demo_home) as server:
+        log = server.log
         blocks = re.findall(r"(?:^  .*\n)+", log.read_text(), re.MULTILINE)
         setup, *calls, retrain = map(textwrap.dedent, blocks)
         replies = [
@@ -51,7 +47,7 @@ def test_every_printed_call_works_and_the_real_service_is_untouched(tmp_path):
     text, _, report = replies[-1].partition("{")
     assert "Calibration" in text
     assert "The logged policy approves" in text
-    assert json.loads("{" + report)["applications"] == 24 * 20 + 1
+    assert json.loads("{" + report)["applications"] == 24 * PER_MONTH + 1
     assert retrain == "counterlend retrain auto-loan\n"
     # The report came from a job's process, so the worker has not loaded what it needs.
     [worker] = mapped

@@ -1,0 +1,175 @@
+import csv
+import io
+import json
+import re
+from datetime import timedelta
+
+import pytest
+
+from counterlend.console.rendering import MENU
+from counterlend.monitoring import refresh
+from counterlend.releases.changes import history
+from tests.support.bank import (
+    GOOD,
+    NAME,
+    RISKY,
+    application,
+    recalibrated,
+    simulated_applications,
+)
+from tests.support.site import HOME, run_jobs
+
+HOSTILE = '=1+1</script><img src=x onerror="alert(1)">'
+
+
+def downloaded(site, path, name):
+    text = site.page(path, csv=name).removeprefix("\ufeff")
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def linked(page):
+    return re.findall(r'/decisions/([\w-]{36})"', page)
+
+
+def test_with_no_decisions_every_page_says_what_comes_next(site):
+    site.sign_in("admin")
+    assert "POST /v1/decisions" in site.page()
+    assert "being computed" in site.page("/declines")
+    assert site.get(f"{HOME}/reports?kinds=holdout").status_code == 202
+    run_jobs(site.bank)
+    assert site.get(f"{HOME}/reports?kinds=holdout").status_code == 200
+    pages = {link.path: site.page(link.path) for link in MENU}
+    assert "cannot be measured yet" in pages["/declines"]
+    assert not [path for path, text in pages.items() if re.search("failed|None|\\bnan\\b", text)]
+
+
+def test_a_failed_report_names_its_cause_and_keeps_the_last_result(sqlite_site, monkeypatch):
+    site = sqlite_site
+    site.sign_in("analyst")
+    site.page("/declines")
+    run_jobs(site.bank)
+    failing = "tests.jobs.work:echo", {"fail": "plainly"}
+    monkeypatch.setitem(refresh._COMPUTED_BY, "holdout", failing)
+    assert site.submit("/reports", kinds="holdout", back="/declines").status_code == 303
+    run_jobs(site.bank)
+    page = site.page("/declines")
+    assert "Mend the question" in page
+    assert "cannot be measured yet" in page
+
+
+def test_the_overview_counts_what_the_api_answered(site):
+    answers = site.bank.decide_all(simulated_applications(300))
+    site.sign_in("analyst")
+    *_, today = downloaded(site, "", "volume")
+    kinds = [
+        one["decision"] if one["decision"] == one["holdout"]["policy_decision"] else "holdout"
+        for one in answers
+    ]
+    assert today == {"day_starting": "2026-03-10"} | {
+        kind: str(kinds.count(kind)) for kind in ("approve", "holdout", "refer", "decline")
+    }
+
+
+def test_search_pages_through_every_match_and_names_a_bad_field(site):
+    bank = site.bank
+    older = bank.decide(applicant_id="person")["decision_id"]
+    bank.clock.now += timedelta(days=1)
+    newer = [one["decision_id"] for one in bank.decide_all([application(GOOD) for _ in range(30)])]
+    site.sign_in("analyst")
+    first = linked(site.page("/decisions"))
+    assert first + linked(site.page("/decisions", cursor=first[-1])) == [
+        *sorted(newer, reverse=True),
+        older,
+    ]
+    for query in {"id": " person "}, {"last_day": "2026-03-10"}:
+        assert linked(site.page("/decisions", **query)) == [older]
+    assert site.get(f"{HOME}/decisions?id={older}").headers["location"].endswith(older)
+    assert "first_day" in site.page("/decisions", 422, first_day="yesterday")
+
+
+def test_what_if_gives_the_apis_answer_and_keeps_what_was_typed(sqlite_site):
+    site = sqlite_site
+    question = {"product": NAME, "features": RISKY, "intervention": {"loan_amount": {"by": -2000}}}
+    expected = site.bank.post(question, path="/v1/log_counterfactual").json()
+    form = {f"feature.{k}": "no" if v is False else v for k, v in RISKY.items()}
+    form |= {"how.loan_amount": "by", "change.loan_amount": "-2000"}
+    site.sign_in("analyst")
+    path = site.submit("/what-if", **form).headers["location"].removeprefix(HOME)
+    causal, rescored = downloaded(site, path, "change")
+    assert float(causal["pd_change"]) == expected["pd_change"]
+    assert [float(causal[end]) for end in ("low_95", "high_95")] == expected["interval"]
+    assert float(rescored["pd_change"]) == expected["rescored_pd_change"]
+
+    refused = site.submit("/what-if", **form | {"feature.income": "a lot"})
+    assert refused.status_code == 422
+    assert re.search(r'name="feature.income"[^>]*aria-invalid="true" value="a lot"', refused.text)
+
+
+def test_callers_text_stays_text_in_pages_charts_and_spreadsheets(sqlite_site):
+    site, bank = sqlite_site, sqlite_site.bank
+    features = GOOD | {"fraud_flag": True, "employment": HOSTILE}
+    one = bank.decide(features, application_id=HOSTILE, applicant_id=HOSTILE, groups={"g": HOSTILE})
+    crowd = simulated_applications(400)
+    bank.decide_all([x | {"groups": {"g": "b" if n % 2 else HOSTILE}} for n, x in enumerate(crowd)])
+    site.sign_in("admin")
+    path = f"/decisions/{one['decision_id']}"
+    typed = dict.fromkeys(("reason", "reviewer", "note", "code"), HOSTILE)
+    site.follow(site.submit(f"{path}/reviews", decision="decline", kind="appeal", **typed))
+    site.page("/fairness")
+    run_jobs(bank)
+    pages = [site.page(path), site.page("/decisions", id=HOSTILE), site.page("/fairness")]
+    for page in pages:
+        assert "&lt;img" in page
+        assert "<img src=x" not in page
+    figures = re.findall(r'<script type="application/json">(.*?)</script>', pages[-1])
+    assert figures
+    assert not [text for text in figures if re.search("</script|<img", str(json.loads(text)))]
+    assert f"'{HOSTILE}" in [row["value"] for row in downloaded(site, path, "contributions")]
+    assert f"'{HOSTILE}" in [row["group"] for row in downloaded(site, "/fairness", "approval")]
+
+
+def test_an_erased_decision_leaves_no_trace_on_any_page(sqlite_site):
+    site = sqlite_site
+    one = site.bank.decide(GOOD | {"fraud_flag": True}, application_id="gone", applicant_id="C")
+    erased = site.bank.post({"applicant_id": "C"}, path="/v1/audit/erase")
+    assert erased.is_success, erased.text
+    site.sign_in("analyst")
+    assert "gone" not in site.page("/decisions")
+    assert "erased" in site.page(f"/decisions/{one['decision_id']}", 410)
+
+
+@pytest.fixture
+def release(sqlite_site):
+    """Press a button of the releases page, and return the page that follows."""
+
+    def release(kind, version, replacing=None, **fields):
+        replacing = replacing or history(sqlite_site.bank.database, NAME)[-1]["id"]
+        form = {"kind": kind, "version": version, "replacing": replacing, "reason": "Agreed"}
+        started = sqlite_site.submit("/releases", **form | fields)
+        run_jobs(sqlite_site.bank)
+        return sqlite_site.follow(started).text
+
+    sqlite_site.sign_in("admin")
+    return release
+
+
+def test_a_release_meets_the_gate_and_a_stale_page_changes_nothing(sqlite_bank, bundle, release):
+    bank = sqlite_bank
+
+    def served():
+        bank.catch_up()
+        return bank.decide(dry_run=True)["model_version"]
+
+    bank.release(recalibrated(bundle, 3), 2, force=True, reason="To store it")
+    bank.release(recalibrated(bundle, 0.01), 3, force=True, reason="To store it")
+    bank.decide_all(simulated_applications(600))
+    seen = history(bank.database, NAME)[-1]["id"]
+    assert "The gate refused" in release("promotion", 2)
+    assert served() == 3
+    assert "now serves model 1" in release("promotion", 1, actor="someone else")
+    assert "already serves model 1" in release("promotion", 1, seen)
+    assert "Another release went live" in release("promotion", 2, seen, force="true")
+    assert served() == 1
+    assert "someone else" not in history(bank.database, NAME)[-1]["actor"]
+    assert "now serves model 3" in release("rollback", 3)
+    assert served() == 3
