@@ -171,8 +171,8 @@ def test_the_documented_postgresql_procedure(postgres, tmp_path, bundle):
     dump = tmp_path / "counterlend.dump"
     with Bank(old, bundle) as bank:
         continuity = Continuity(bank)
-        save = ["--format=custom", f"--file={dump}", old.database_url]
-        subprocess.run([pg_dump, *save], check=True)
+        save = ["--format=custom", "--exclude-table-data=console_sessions", f"--file={dump}"]
+        subprocess.run([pg_dump, *save, old.database_url], check=True)
     load = ["--single-transaction", "--no-owner", f"--dbname={new.database_url}", dump]
     subprocess.run([pg_restore, *load], check=True)
     continuity.check(new)

@@ -11,12 +11,15 @@ from counterlend.backups.copying import compare, continue_sequences, copy_table
 from counterlend.backups.sqlite_files import opened
 from counterlend.database.actions import Actor
 from counterlend.database.connection import WAIT_SECONDS, Database
+from counterlend.database.console_tables import sessions
 from counterlend.database.migrate import VERSION_TABLE, migrate
 from counterlend.disk import sync
 from counterlend.errors import ConflictError, InvalidInputError, NotFoundError
 from counterlend.settings import Settings
 
 _STATEMENT_SECONDS = 6 * 3_600
+# A sign-in to the console holds for the database that granted it.
+_LEFT_BEHIND = {VERSION_TABLE, sessions.name}
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +108,7 @@ def _copy_all(
 def _tables(source: sa.Connection, target: sa.Connection) -> list[sa.Table]:
     """Whatever the file holds, as PostgreSQL defines it, with each table after those it cites."""
     inspector, found = sa.inspect(source), sa.MetaData()
-    names = set(inspector.get_table_names()) - {VERSION_TABLE}
+    names = set(inspector.get_table_names()) - _LEFT_BEHIND
     found.reflect(target, only=lambda name, _: name in names)
     for name in sorted(names):
         columns = {column["name"] for column in inspector.get_columns(name)}

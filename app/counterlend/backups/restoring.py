@@ -14,6 +14,7 @@ from counterlend.backups.registry_paths import relocate
 from counterlend.backups.sqlite_files import check, file_of, opened
 from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
+from counterlend.database.console_tables import sessions
 from counterlend.database.decision_tables import decisions
 from counterlend.database.migrate import migrate
 from counterlend.disk import seal, sync
@@ -79,5 +80,7 @@ def _prepare_database(folder: Path, actor: Actor, manifest: Manifest) -> int:
     with contextlib.closing(Database(Settings(folder))) as database:
         migrate(database)
         with database.write() as connection:
+            # Whoever has signed out since the backup would be signed in again.
+            connection.execute(sa.delete(sessions))
             actor.record(connection, "backup restored", taken_at=manifest.taken_at.isoformat())
             return connection.execute(sa.select(sa.func.count(decisions.c.id))).scalar_one()
