@@ -25,43 +25,43 @@ _Row = TypeVar("_Row", GroupRatios, GroupGap, GroupCalibration)
 
 def print_fairness(report: FairnessReport, *, everything: bool = False) -> None:
     kind = "Shadow decisions" if report.shadow else "Final decisions"
-    _say(f"{kind} from {report.since} to {report.as_of}. {report.reading}")
+    say(f"{kind} from {report.since} to {report.as_of}. {report.reading}")
     if any(attribute.gaps.groups for attribute in report.attributes):
-        _say(
+        say(
             "Intervals are 95%. ! marks an alert, and ? a ratio that is outside its limit "
             "slightly or perhaps by chance."
         )
     for attribute in report.attributes:
         _print_attribute(report, attribute, everything)
     for alert in report.alerts:
-        _say(f"ALERT {alert.code}. {alert.reading} {alert.action}")
-    _say(*(f"Warning: {warning}" for warning in report.warnings))
+        say(f"ALERT {alert.code}. {alert.reading} {alert.action}")
+    say(*(f"Warning: {warning}" for warning in report.warnings))
 
 
 def _print_attribute(report: FairnessReport, found: AttributeReport, everything: bool) -> None:
     shown = _shown(found, everything)
     typer.echo(f"{_plain(found.attribute)[:_WIDTH]}\n{'=' * min(len(found.attribute), _WIDTH)}")
-    _say(
+    say(
         f"{counted(found.applicants, 'applicant')} in {counted(found.distinct_groups, 'group')}"
         + (f", and {found.not_given:,} in none" if found.not_given else "")
         + f". {found.ratios.reading}"
     )
     if hidden := len(found.ratios.groups) - len(shown):
-        _say(f"Shown: the flagged and the least approved. --all adds {hidden} more.")
+        say(f"Shown: the flagged and the least approved. --all adds {hidden} more.")
     _print_ratios(found.ratios, shown)
 
-    _say(f"By score band. {found.bands_reading}")
+    say(f"By score band. {found.bands_reading}")
     for band in found.bands:
         statuses = [(row.approval_status, row.denial_status) for row in band.ratios.groups]
         if statuses and (everything or any("alert" in each for each in statuses)):
             _print_ratios(band.ratios, shown, band.label)
 
-    _say(f"The gap in approvals, in points. {found.gaps.reading}")
+    say(f"The gap in approvals, in points. {found.gaps.reading}")
     header = ["Gap to the others", "Explained", "Residual"]
     _table(header, found.gaps.groups, shown, _gap_cells)
 
     loans = f" on decisions from {report.matured_from} to {report.matured_to}"
-    _say(f"Calibration{loans if report.matured_to else ''}. {found.calibration.reading}")
+    say(f"Calibration{loans if report.matured_to else ''}. {found.calibration.reading}")
     header = ["Loans", "Predicted", "Observed, %", "Over others'"]
     _table(header, found.calibration.groups, None if everything else shown, _calibration_cells)
 
@@ -149,7 +149,7 @@ def _figure(figure: Figure, form: str, scale: float = 1, between: str = "–") -
     return f"{estimate} ({between.join(ends)})"
 
 
-def _say(*paragraphs: str) -> None:
+def say(*paragraphs: str) -> None:
     for paragraph in paragraphs:
         typer.echo(textwrap.fill(_plain(paragraph), _WIDTH, break_on_hyphens=False) + "\n")
 

@@ -119,4 +119,4 @@ def _deliveries(connection: sa.Connection, period: Period) -> dict[date, int]:
         row.recorded_at < period.end,
         period.sampled(row.application_key, connection.dialect),
     )
-    return dict(connection.execute(query.group_by("day")).tuples().all())
+    return dict(connection.execute(query.group_by("day")).all())

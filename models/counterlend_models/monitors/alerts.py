@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 # The chance of any false alert in one run of every monitor. Drift and fairness take half each.
 ERROR_BUDGET = 0.02
+# A value that fewer share might identify a person, and a stored report outlives erasure.
+MIN_NAMED = 10
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,12 +25,11 @@ from counterlend_models.monitors.overrides import by_month, override_rates
 from counterlend_models.monitors.policy_shift import policy_shift
 from counterlend_models.monitors.significance import threshold
 from counterlend_models.monitors.signs import probe_signs
-from counterlend_models.monitors.split import drift_split
+from counterlend_models.monitors.split import MATERIAL_LOG_ODDS, drift_split, model_fits
 from counterlend_models.monitors.windows import VINTAGES, Applicants, Vintages
 from counterlend_models.wording import counted
 
 _MATERIAL_ODDS_RATIO = 1.2
-_MATERIAL_LOG_ODDS = 0.2
 _MATERIAL_POLICY_SHIFT = 0.005
 # An input that is sent wrongly also changes its tie to default.
 _BROKEN = ("feature_missing", "unseen_category", "out_of_range", "sign_flip")
@@ -68,7 +67,7 @@ def drift_report(
     is_lending = outcome.purpose != "underwriter"
     windows = Vintages.of(log, book.scored & is_lending, vintages)
     flipped = [one.name for one in inputs.features if one.alert == "sign_flip"]
-    signs, on_outcomes = probe_signs(bundle, current, book, windows, flipped)
+    signs, on_tape, on_outcomes = probe_signs(bundle, current, book, windows, flipped)
     overrides, by_people = override_rates(book, current.window.first_day)
     if is_lending:
         measured = f"default within {outcome.horizon_months} months"
@@ -78,7 +77,7 @@ def drift_report(
         # Each of these would also set off those after it, so the first names the cause.
         on_outcomes = (
             on_outcomes
-            or _changed_relationship(split)
+            or _changed_relationship(book, windows, split)
             or _changed_level(split, p_value, shift, _has_caught_up(book, windows, calibration))
             or miscalibrated
         )
@@ -97,7 +96,7 @@ def drift_report(
         )
         early, stale = [], []
     at_fault = {one.name for one in inputs.features if one.follows or one.alert in _BROKEN}
-    alerts += [alert for alert in on_outcomes if alert.subject not in at_fault]
+    alerts += [alert for alert in on_tape + on_outcomes if alert.subject not in at_fault]
     alerts += early + by_people + stale
     return DriftReport(
         product=bundle.product.name,
@@ -120,11 +119,13 @@ def drift_report(
     )
 
 
-def _changed_relationship(split: Split) -> list[Alert]:
+def _changed_relationship(book: Book, windows: Vintages, split: Split) -> list[Alert]:
     level = threshold("relationships", len(split.relationships))
     for one in split.relationships[:1]:
-        if one.p_value < level and one.log_odds_change >= _MATERIAL_LOG_ODDS:
+        if one.p_value < level and one.log_odds_change >= MATERIAL_LOG_ODDS:
             assert split.odds_ratio is not None
+            if _is_newer(book, windows) and model_fits(book, windows, one.feature):
+                return []
             reading = (
                 f"The tie between {one.feature} and default has changed, which moves a typical "
                 f"recent loan's odds by a factor of {math.exp(min(one.log_odds_change, 50)):.2f}. "
@@ -157,10 +158,14 @@ def _changed_level(
     return [Alert("policy_shift", None, shift.reading, _REVIEW_APPROVALS)] * has_shifted
 
 
+def _is_newer(book: Book, windows: Vintages) -> bool:
+    return not book.scored_live[windows.current].any()
+
+
 def _has_caught_up(book: Book, windows: Vintages, calibration: Calibration) -> bool:
     """Whether the live model is newer than the recent loans and fits them, as after a retrain."""
     segment = calibration.approved
-    if book.scored_live[windows.current].any() or not (segment and segment.predicted):
+    if not (_is_newer(book, windows) and segment and segment.predicted):
         return False
     ratio = (segment.default_rate.estimate or 0) / segment.predicted
     return 1 / math.sqrt(TOLERANCE) <= ratio <= math.sqrt(TOLERANCE)

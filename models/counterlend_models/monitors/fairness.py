@@ -8,7 +8,7 @@ from counterlend_models.arrays import Columns, take_rows
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.holdout.log import DecisionLog
-from counterlend_models.monitors.alerts import ERROR_BUDGET
+from counterlend_models.monitors.alerts import ERROR_BUDGET, MIN_NAMED
 from counterlend_models.monitors.fairness_calibration import Matured
 from counterlend_models.monitors.fairness_controls import MAX_FEATURES, Controls, Sampled
 from counterlend_models.monitors.fairness_findings import alerts_of, listed, quoted, worst_first
@@ -16,7 +16,6 @@ from counterlend_models.monitors.fairness_gaps import Splitter
 from counterlend_models.monitors.fairness_population import (
     MAX_GROUPS,
     MIN_COMPARED,
-    MIN_NAMED,
     Groups,
     Population,
 )

@@ -15,6 +15,7 @@ from counterlend_models.arrays import BoolArray, FloatArray, IntArray
 from counterlend_models.assessment import VERDICTS
 from counterlend_models.evaluation.segments import Scores
 from counterlend_models.holdout.estimation import Figure
+from counterlend_models.monitors.alerts import MIN_NAMED
 from counterlend_models.monitors.fairness_bounds import RISK_95, Counts, bounded, difference_reach
 from counterlend_models.monitors.fairness_controls import Controls, partial_out
 from counterlend_models.monitors.fairness_findings import (
@@ -25,12 +26,7 @@ from counterlend_models.monitors.fairness_findings import (
     quoted,
     worst_first,
 )
-from counterlend_models.monitors.fairness_population import (
-    MIN_NAMED,
-    Groups,
-    Population,
-    comparable,
-)
+from counterlend_models.monitors.fairness_population import Groups, Population, comparable
 from counterlend_models.monitors.fairness_ratios import TOO_FEW
 from counterlend_models.monitors.fairness_results import Driver, Gaps, GroupGap, Stage
 

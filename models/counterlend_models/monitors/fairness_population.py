@@ -11,11 +11,10 @@ import numpy as np
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray, normalise_level
 from counterlend_models.assessment import APPROVE, REFER
 from counterlend_models.holdout.log import DecisionLog, Grouping
+from counterlend_models.monitors.alerts import MIN_NAMED
 from counterlend_models.monitors.fairness_bounds import Counts
 
 MIN_COMPARED = 30
-# A value that fewer share might identify a person, and a stored report outlives erasure.
-MIN_NAMED = 10
 MAX_GROUPS = 100
 _JOINER = re.compile(r"(?<=[^\W\d_])[-_ ]+(?=[^\W\d_])")
 

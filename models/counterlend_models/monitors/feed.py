@@ -64,8 +64,8 @@ def check_feed(log: DecisionLog, deliveries: Mapping[dt.date, int]) -> tuple[Fee
         alerts.append(Alert("stale_outcomes", None, reading, _ACTION))
     elif overdue:
         reading = (
-            f"Reports arrive, but {counted(len(overdue), 'vintage')} from {overdue[0].month} cannot "
-            "mature: too many loans have no report at or after their horizon."
+            f"Reports arrive, but {counted(len(overdue), 'vintage')} from {overdue[0].month} "
+            "cannot mature: too many loans have no report at or after their horizon."
         )
         action = (
             "Send `current` for each performing loan, and `not_taken_up` for each lapsed offer."

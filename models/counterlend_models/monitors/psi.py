@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc, xlogy
 
 from counterlend_models.arrays import FloatArray, IntArray
-from counterlend_models.risk.banding import MISSING, OTHER, by_value, number
+from counterlend_models.monitors.alerts import MIN_NAMED
+from counterlend_models.risk.banding import MISSING, OTHER, by_value, number, range_labels
 
-_BINS, _LEVELS, _MIN_NAMED = 10, 30, 10
+_BINS, _LEVELS = 10, 30
+_LARGEST = 1e38
 _START = re.compile(r"(\S+)(?: to under \S+| or more)")
 
 
@@ -29,14 +31,13 @@ class Histogram:
         """Deciles, or each value where there are few. Rare values are pooled and never named."""
         is_category = values.dtype == object
         if not is_category:
-            values = np.where(np.isinf(values), np.nan, values)
+            values = _single(values).astype(np.float64)
         labels, place = by_value(values, _LEVELS if is_category else _BINS)
-        counts = np.bincount(place, minlength=len(labels)).tolist()
-        bins = [
-            (label, count)
-            for label, count in zip(labels, counts, strict=True)
-            if count >= _MIN_NAMED or " " in label
-        ]
+        bins = list(zip(labels, np.bincount(place, minlength=len(labels)).tolist(), strict=True))
+        if is_category or not _are_ranges(bins):
+            bins = [(label, count) for label, count in bins if count >= MIN_NAMED]
+        else:
+            bins = _pooled(bins[:-1])
         named = cls.labelled(bins, is_category=is_category)
         return replace(named, counts=named.count(values))
 
@@ -59,11 +60,29 @@ class Histogram:
             codes[None] = last
             place = np.array([codes.get(value, last - 1) for value in values.tolist()], dtype=int)
         else:
-            # Labels are written in single precision, as is what the model reads.
-            with np.errstate(over="ignore"):
-                inside = self.edges.searchsorted(values.astype(np.float32), side="right")
+            inside = self.edges.searchsorted(_single(values), side="right")
             place = np.where(np.isfinite(values), inside, last)
         return np.bincount(place, minlength=last + 1)
+
+
+def _single(values: FloatArray) -> NDArray[np.float32]:
+    """Labels are written in single precision, as is what the model reads."""
+    return np.where(np.isinf(values), np.nan, values).clip(-_LARGEST, _LARGEST).astype(np.float32)
+
+
+def _are_ranges(bins: list[tuple[str, int]]) -> bool:
+    return any(" " in label for label, _ in bins)
+
+
+def _pooled(ranges: list[tuple[str, int]]) -> list[tuple[str, int]]:
+    """Join thin ranges, whose edges would be single applicants' values."""
+    edges, counts, left = [], [ranges[0][1]], sum(count for _, count in ranges[1:])
+    for edge, (_, count) in zip(_ranges(ranges)[1].tolist(), ranges[1:], strict=True):
+        if min(counts[-1], left) >= MIN_NAMED:
+            edges.append(edge)
+            counts.append(0)
+        counts[-1], left = counts[-1] + count, left - count
+    return list(zip(range_labels(edges), counts, strict=True))
 
 
 def _ranges(bins: list[tuple[str, int]]) -> tuple[list[tuple[str, int]], NDArray[np.float32]]:
@@ -72,7 +91,7 @@ def _ranges(bins: list[tuple[str, int]]) -> tuple[list[tuple[str, int]], NDArray
 
     if not bins:
         return [("any value", 0)], np.array([], np.float32)
-    if any(" " in label for label, _ in bins):
+    if _are_ranges(bins):
         starts = (_START.fullmatch(label) for label, _ in bins[1:])
         return bins, np.array([read(start[1]) for start in starts if start], np.float32)
     # A flag that was always 0 must still be seen to move, so new values get bins of their own.

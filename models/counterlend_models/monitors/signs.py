@@ -16,7 +16,7 @@ from counterlend_models.causal.logistic import fit_linear, with_intercept
 from counterlend_models.causal.support import figure
 from counterlend_models.evaluation.inference import two_sided
 from counterlend_models.holdout.estimation import Figure
-from counterlend_models.monitors.alerts import Alert
+from counterlend_models.monitors.alerts import MIN_NAMED, Alert
 from counterlend_models.monitors.book import Book, normal_scores
 from counterlend_models.monitors.drift_results import Probe, Signs
 from counterlend_models.monitors.significance import threshold
@@ -48,10 +48,14 @@ class _Reading(NamedTuple):
 
 def probe_signs(
     bundle: Bundle, current: Applicants, book: Book, vintages: Vintages, flipped: list[str]
-) -> tuple[Signs, list[Alert]]:
-    """`flipped` are the inputs that their distributions have already given away."""
+) -> tuple[Signs, list[Alert], list[Alert]]:
+    """The alerts from the training tape, and then those from matured loans.
+
+    `flipped` are the inputs that their distributions have already given away.
+    """
     readings = [*_against_training(bundle, current), *_against_outcomes(bundle, book, vintages)]
     probes, alerts, level = [], dict[str, Alert](), threshold("signs", len(readings))
+    sources = {}
     for one in readings:
         p_value = two_sided(one.effect / math.sqrt(max(one.variance, 1e-300)))
         is_material = min(abs(one.effect), abs(one.response)) >= _MATERIAL * one.mean_pd
@@ -67,6 +71,7 @@ def probe_signs(
                 f"{100 * one.effect:+.1f} (±{100 * Z_95 * math.sqrt(one.variance):.1f})."
             )
             alerts[one.feature] = Alert("sign_flip", one.feature, reading, _ACTIONS[one.source])
+            sources[one.feature] = one.source
         estimate = Figure.normal(one.effect, one.variance)
         probes.append(Probe(one.feature, one.source, one.change, one.response, estimate, verdict))
     if wrong := list(dict.fromkeys([*flipped, *alerts])):
@@ -82,7 +87,10 @@ def probe_signs(
             "Nothing can be probed yet. That takes recent applicants and a fitted treatment under "
             f"[counterfactual], or {_MIN_PER_OUTCOME} defaults in the latest mature vintages."
         )
-    return Signs(reading=reading, probes=probes, flipped_inputs=flipped), list(alerts.values())
+    on_tape, on_loans = (
+        [alert for name, alert in alerts.items() if sources[name] == source] for source in _ACTIONS
+    )
+    return Signs(reading=reading, probes=probes, flipped_inputs=flipped), on_tape, on_loans
 
 
 def _against_training(bundle: Bundle, current: Applicants) -> Iterator[_Reading]:
@@ -146,8 +154,10 @@ def _against_outcomes(bundle: Bundle, book: Book, vintages: Vintages) -> Iterato
             continue
         known = np.isfinite(values)
         others = [block[known] for other, block in terms.items() if other != name]
-        distinct = np.unique(values[known])
+        distinct, counts = np.unique(values[known], return_counts=True)
         if len(distinct) == 2:
+            if counts.min() < MIN_NAMED:
+                continue
             change = f"from {figure(distinct[0])} to {figure(distinct[1])}"
             treatment = (values[known] == distinct[1]).astype(float)
         else:

@@ -13,6 +13,7 @@ from counterlend_models.monitors.book import Addition, Book, add_terms
 from counterlend_models.monitors.drift_results import Relationship, Split
 from counterlend_models.monitors.windows import Vintages, one_each, window_of
 
+MATERIAL_LOG_ODDS = 0.2
 _MIN_LOANS, _MIN_PER_OUTCOME = 50, 20
 _DEFAULTS_PER_TERM = 15
 
@@ -99,6 +100,14 @@ def _relationship(loans: Compared, name: str, level: Addition) -> Relationship:
     changed = add_terms(loans.defaulted, base, terms * recent[:, None], level.fit.log_odds)
     size = float((terms[loans.recent] @ changed.coefficients).std())
     return Relationship(name, size, changed.p_value)
+
+
+def model_fits(book: Book, vintages: Vintages, name: str) -> bool:
+    """Whether the live model leaves no material tie between this feature and recent defaults."""
+    loans = compared_loans(book, vintages, book.log.sampled)
+    terms, risk = loans.terms[name][loans.recent], loans.risk[loans.recent]
+    left = add_terms(loans.defaulted[loans.recent], [risk - risk.mean()], terms, risk)
+    return bool((terms @ left.coefficients).std() < MATERIAL_LOG_ODDS)
 
 
 def _rates(book: Book, vintages: Vintages) -> Split:
