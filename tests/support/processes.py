@@ -66,7 +66,7 @@ class Daemon:
     """A server in a process group of its own, which is ready once `ready_path` answers."""
 
     def __init__(self, command, *, port, ready_path, log, env=None, cwd=None):
-        self.url, self.log = f"http://127.0.0.1:{port}", log
+        self.port, self.url, self.log = port, f"http://127.0.0.1:{port}", log
         self._command, self._ready_path, self._env, self._cwd = command, ready_path, env, cwd
 
     def __enter__(self):
