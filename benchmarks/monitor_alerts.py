@@ -14,7 +14,9 @@ import numpy as np
 from counterlend.training.bundling import TrainingSet, fit_bundle
 from counterlend_models.bundle import Bundle
 from counterlend_models.holdout.log import Grouping
+from counterlend_models.monitors.alerts import Alert
 from counterlend_models.monitors.fairness import fairness_report
+from counterlend_models.monitors.fairness_results import FairnessReport
 from counterlend_models.simulator.lender import Lender, auto_loan
 from tests.support.bank import changed
 from tests.support.drifting import PLANTS, Plant, lend, monitor
@@ -23,7 +25,7 @@ from tests.support.drifting import PLANTS, Plant, lend, monitor
 _TAPES = (0.8, 0.0), (0.6, 0.0), (0.8, 0.3)
 # Applications a month, months of lending, and the share of the runs.
 _QUIET = (150, 24, 1.0), (1_200, 24, 1.0), (6_000, 24, 0.25), (3_000, 1, 1.0)
-_GROUPS = 49
+_GROUPS, _FEWER_POINTS = 49, 45
 Worlds = list[tuple[Bundle, float]]
 
 
@@ -56,22 +58,48 @@ def planted(worlds: Worlds, runs: int, per_month: int, seed: int) -> None:
         print(f"{name:36} {plant.code:18} {found:3} {alone:3}  {dict(others) or ''}", flush=True)
 
 
+def both(
+    world: tuple[Bundle, float], rng: np.random.Generator, fewer_points: float = 0, **size: int
+) -> tuple[list[Alert], FairnessReport]:
+    """Drift's alerts, and fairness by 49 states, which are as unequal in size as real ones.
+
+    Tilting the chance of living in the second state lowers its mean credit score by `fewer_points`.
+    """
+    bundle, soft = world
+    book, sent, deliveries = lend(bundle, Plant(), rng=rng, soft_effect=soft, **size)
+    score, sizes = sent["credit_score"], 1 / np.arange(2, _GROUPS + 2)
+    tilt = np.exp(-fewer_points * np.nan_to_num(score - np.nanmean(score)) / np.nanvar(score))
+    shares, others = sizes / sizes.sum(), np.where(np.arange(_GROUPS) == 1, 0, sizes)
+    codes = rng.choice(_GROUPS, len(score), p=others / others.sum())
+    codes[rng.random(len(score)) < shares[1] * tilt / tilt.mean()] = 1
+    _, first, person = np.unique(book.log.applicant, return_index=True, return_inverse=True)
+    states = Grouping(codes[first][person], tuple(f"s{at}" for at in range(_GROUPS)))
+    log = replace(book.log, groups={"state": states})
+    fair = fairness_report(log, product=bundle.product, features=sent)
+    return monitor(bundle, book, sent, deliveries).alerts, fair
+
+
 def disparity(worlds: Worlds, runs: int, per_month: int, seed: int) -> None:
-    """The simulator's young applicants have lower credit scores, and its states are alike."""
-    seen = Counter[str]()
+    """It must name the state first and the credit score as the driver, and blame no person."""
+    found, alone, others = 0, 0, Counter[str]()
     for run in range(runs):
-        bundle, soft = worlds[run % len(worlds)]
         rng = np.random.default_rng([seed, len(PLANTS), run])
-        book, sent, deliveries = lend(
-            bundle, Plant(), per_month=per_month, rng=rng, soft_effect=soft
+        drift, fair = both(worlds[run % len(worlds)], rng, _FEWER_POINTS, per_month=per_month)
+        [state] = fair.attributes
+        gap = next(row for row in state.gaps.groups if row.group == "s1")
+        own = state.flagged.get("denial_ratio", [])[:1] == ["s1"] and (
+            [one.feature for one in gap.drivers[:1]] == ["credit_score"]
         )
-        report = fairness_report(book.log, product=bundle.product, features=sent)
-        alerts = report.alerts + monitor(bundle, book, sent, deliveries).alerts
-        seen.update(f"{alert.code} {alert.subject}" for alert in alerts)
-        [age] = (one for one in report.attributes if one.attribute == "age_band")
-        drivers = age.gaps.groups[-1].drivers
-        seen.update(f"driven by {one.feature}" for one in drivers[:1])
-    print(f"{'the young have lower scores':36} {dict(seen)}", flush=True)
+        stray = [f"{alert.code} {alert.subject}" for alert in drift] + [
+            f"{code} {group}"
+            for code, groups in state.flagged.items()
+            for group in groups
+            if group != "s1" or code not in ("denial_ratio", "approval_ratio")
+        ]
+        found, alone = found + own, alone + (own and not stray)
+        others.update(stray)
+    title = f"one state scores {_FEWER_POINTS} lower"
+    print(f"{title:36} {'denial_ratio':18} {found:3} {alone:3}  {dict(others) or ''}", flush=True)
 
 
 def quiet(worlds: Worlds, runs: int, seed: int) -> None:
@@ -79,18 +107,9 @@ def quiet(worlds: Worlds, runs: int, seed: int) -> None:
     for per_month, months, share in _QUIET:
         counts, codes = Counter[str](), Counter[str]()
         for run in range(size := max(int(runs * share), 1)):
-            bundle, soft = worlds[run % len(worlds)]
             rng = np.random.default_rng([seed, per_month, run])
-            book, sent, deliveries = lend(
-                bundle, Plant(), per_month=per_month, months=months, rng=rng, soft_effect=soft
-            )
-            drift = monitor(bundle, book, sent, deliveries).alerts
-            # As unequal in size as the states are.
-            sizes = 1 / np.arange(2, _GROUPS + 2)
-            codes_of = rng.choice(_GROUPS, len(book.log), p=sizes / sizes.sum())[book.log.applicant]
-            groups = {"state": Grouping(codes_of, tuple(f"s{at}" for at in range(_GROUPS)))}
-            log = replace(book.log, groups=groups)
-            fair = fairness_report(log, product=bundle.product, features=sent).alerts
+            drift, report = both(worlds[run % len(worlds)], rng, per_month=per_month, months=months)
+            fair = report.alerts
             raised = {"drift": drift, "fairness": fair, "either": drift + fair}
             counts.update({name: int(bool(alerts)) for name, alerts in raised.items()})
             codes.update(f"{alert.code} {alert.subject}" for alert in drift + fair)

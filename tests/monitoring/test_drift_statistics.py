@@ -66,6 +66,14 @@ def test_a_value_that_few_applicants_have_is_not_named(values, labels):
     assert Histogram.of(values).labels == labels
 
 
+def test_nor_is_a_rare_value_of_the_training_tape():
+    bins = [("0", 99), ("7", 3), ("12", 40), ("48,213", 1), (MISSING, 5)]
+    histogram = Histogram.labelled(bins, is_category=False)
+    assert histogram.labels == ["under 0", "0", "12", "over 12", MISSING]
+    tape = np.repeat([0, 7, 12, 48_213, np.nan], [count for _, count in bins])
+    assert histogram.counts.tolist() == histogram.count(tape).tolist() == [0, 102, 40, 1, 5]
+
+
 def test_the_tests_of_counts_agree_with_scipy():
     table = np.array([[40, 25, 30, 1], [20, 35, 28, 6]])
     either = [stats.chi2_contingency(table, lambda_=power).pvalue for power in (0, 1)]

@@ -34,8 +34,9 @@ def rates(found):
 def test_each_applicant_counts_once_by_the_final_word(bank):
     assert "no decisions" in report(bank).reading
     bank.set_policy(holdout=NEVER_DRAWN)
-    bank.decide()
-    assert "send protected attributes" in report(bank).reading
+    bank.decide(groups={"ann lee": "yes"})
+    assert "Send protected attributes" in report(bank).reading
+    assert "ann" not in report(bank).reading + repr(report(bank).attributes)
     decide(bank, 40, GOOD, state="TX")
     decide(bank, 12, GOOD, state="NY")
     decide(bank, 2, GOOD, state="WY")

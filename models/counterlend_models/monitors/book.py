@@ -1,5 +1,6 @@
 """The decision log under the live model, and its features as columns for small regressions."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,8 +11,10 @@ from scipy.special import chdtrc, ndtri
 from scipy.stats import rankdata
 
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray, logit
+from counterlend_models.causal.effects import Z_95
 from counterlend_models.causal.logistic import Logistic, fit_logistic, with_intercept
 from counterlend_models.evaluation.partialling import level_codes
+from counterlend_models.holdout.estimation import Figure
 from counterlend_models.holdout.labels import LoanEvents
 from counterlend_models.holdout.log import DecisionLog
 
@@ -78,6 +81,14 @@ class Addition:
     fit: Logistic
     coefficients: FloatArray
     p_value: float  # by the likelihood ratio, which holds with few defaults where Wald's fails
+
+    @property
+    def odds_ratio(self) -> Figure:
+        """Of the last term."""
+        reach = Z_95 * math.sqrt(np.linalg.inv(self.fit.hessian)[-1, -1])
+        shift = float(self.coefficients[-1])
+        low, middle, high = (math.exp(min(shift + step, 50)) for step in (-reach, 0, reach))
+        return Figure(middle, (low, high))
 
 
 def add_terms(

@@ -29,7 +29,7 @@ from counterlend_models.monitors.split import MATERIAL_LOG_ODDS, drift_split, mo
 from counterlend_models.monitors.windows import VINTAGES, Applicants, Vintages
 from counterlend_models.wording import counted
 
-_MATERIAL_ODDS_RATIO = 1.2
+_MATERIAL_ODDS_RATIO, _MATERIAL_MANUAL_RATIO = 1.2, 1.5
 _MATERIAL_POLICY_SHIFT = 0.005
 # An input that is sent wrongly also changes its tie to default.
 _BROKEN = ("feature_missing", "unseen_category", "out_of_range", "sign_flip")
@@ -143,9 +143,12 @@ def _changed_level(
     effect = (shift.effect and shift.effect.estimate) or 0.0
     rate = (split.reference_rate and split.reference_rate.estimate) or 0.0
     has_drifted = p_value < threshold("level") and max(ratio, 1 / ratio) >= _MATERIAL_ODDS_RATIO
-    has_shifted = (1.0 if shift.p_value is None else shift.p_value) < threshold("policy") and abs(
-        effect
-    ) >= max(_MATERIAL_POLICY_SHIFT, (_MATERIAL_ODDS_RATIO - 1) / 2 * rate)
+    is_material = abs(effect) >= max(_MATERIAL_POLICY_SHIFT, (_MATERIAL_ODDS_RATIO - 1) / 2 * rate)
+    has_shifted = is_material and _is_clear(shift.p_value)
+    manual = (shift.manual_odds_ratio and shift.manual_odds_ratio.estimate) or 1.0
+    by_people = max(manual, 1 / manual) >= _MATERIAL_MANUAL_RATIO and _is_clear(
+        shift.manual_p_value
+    )
     # The same loans carry both tests, so a shift that the policy's own loans share is drift.
     is_shared = p_value < 0.01 and (ratio - 1) * effect > 0
     if has_drifted or (has_shifted and is_shared):
@@ -155,7 +158,14 @@ def _changed_level(
             f"{ratio:.2f} times the odds of like loans before them."
         )
         return [] if caught_up else [Alert("conditional_drift", None, reading, _RETRAIN)]
-    return [Alert("policy_shift", None, shift.reading, _REVIEW_APPROVALS)] * has_shifted
+    return [Alert("policy_shift", None, shift.reading, _REVIEW_APPROVALS)] * (
+        has_shifted or by_people
+    )
+
+
+def _is_clear(p_value: float | None) -> bool:
+    """For either of the policy shift's two tests."""
+    return p_value is not None and p_value < threshold("policy", 2)
 
 
 def _is_newer(book: Book, windows: Vintages) -> bool:

@@ -96,6 +96,9 @@ class PolicyShift:
     loans: int = 0
     outside_overlap: int = 0  # left out, as the other window has none like them
     approval_rate: Rates | None = None
+    # How the odds of default of manual approvals changed, over the change in like other loans'.
+    manual_odds_ratio: Figure | None = None
+    manual_p_value: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

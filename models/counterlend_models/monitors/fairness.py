@@ -129,7 +129,10 @@ def _reading(population: Population, attributes: list[AttributeReport]) -> str:
     if not len(population.rows):
         return f"There are no decisions since {population.since}."
     if not attributes:
-        return "No application has `groups`: send protected attributes there with each request."
+        return (
+            f"No attribute is given for {MIN_NAMED} applicants yet. Send protected attributes in "
+            "`groups` with each request."
+        )
     among = counted(len(population.rows), "applicant")
     if flagged := [each.attribute for each in attributes if each.flagged]:
         return f"Among {among}, there is a material and clear disparity by {listed(flagged)}."

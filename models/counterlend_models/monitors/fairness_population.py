@@ -80,13 +80,15 @@ class Population:
         recent = log.decided_on >= np.datetime64(since)
         rows, latest = first_applications(log, recent), latest or Latest.of(log)
         found = {name: Groups.of(grouping, rows) for name, grouping in log.groups.items()}
+        # An attribute's name is the caller's text too, and is no safer to quote than a value.
+        common = {name: one for name, one in found.items() if (one.codes >= 0).sum() >= MIN_NAMED}
         return cls(
             since,
             int(recent.sum()),
             rows,
             Latest(*(getattr(latest, name)[rows] for name in Latest.__slots__)),
             log.approved[rows],
-            {name: groups for name, groups in found.items() if groups.distinct},
+            common,
         )
 
     @property

@@ -57,16 +57,19 @@ def check_inputs(
     if reference is not None and reference.window.rows < MIN_REFERENCE:
         reference = None
     comparison = _Comparison(bundle, Tape.of(bundle), current, reference)
-    found = {name: comparison.measure(name) for name in bundle.product.features}
-    _name_flips(comparison, found)
-
-    features = bundle.product.feature_set
+    found, features = _measure_features(comparison), bundle.product.feature_set
+    mended = _mended(comparison, found)
+    found |= mended
+    # The reference's scores were computed from the faulty values.
+    of_score = comparison
+    if mended.keys() & features.with_inputs(features.modelled):
+        of_score = replace(comparison, reference=None)
     alerted = [name for name, one in found.items() if one.alert]
     for name in features.formulas.keys() & alerted:
         found[name] = _following(found[name], features.with_inputs([name]) - {name}, alerted)
     ranked = sorted(found.values(), key=lambda one: -(one.psi or 0))
     causes = [one.name for one in ranked if one.alert]
-    score = _following(comparison.measure(None), features.with_inputs(features.modelled), causes)
+    score = _following(of_score.measure(None), features.with_inputs(features.modelled), causes)
     alerts = [
         Alert(one.alert, None if one is score else one.name, one.reading, ACTIONS[one.alert])
         for one in (*ranked, score)
@@ -219,6 +222,33 @@ def _has_risen(before: tuple[int, int], now: tuple[int, int], level: float) -> b
         return False
     p_value = rise_p_value(before=before[0], of_before=before[1], after=now[0], of_after=now[1])
     return p_value < level
+
+
+def _measure_features(comparison: _Comparison) -> dict[str, Distribution]:
+    found = {name: comparison.measure(name) for name in comparison.bundle.product.features}
+    _name_flips(comparison, found)
+    return found
+
+
+def _mended(comparison: _Comparison, found: dict[str, Distribution]) -> dict[str, Distribution]:
+    """The alerted inputs that were at fault in the reference and are now as on the tape.
+
+    The reference stays put, so mending such a fault would otherwise alert until the next model.
+    """
+    alerted = [name for name, one in found.items() if one.alert]
+    if comparison.reference is None or not alerted:
+        return {}
+    features, by_tape = comparison.bundle.product.feature_set, replace(comparison, reference=None)
+    then = _measure_features(replace(by_tape, current=comparison.reference))
+    faulty = {name for name, one in then.items() if one.alert}
+    if not (suspects := [name for name in alerted if features.with_inputs([name]) & faulty]):
+        return {}
+    now, why = _measure_features(by_tape), "The reference was itself unlike the tape here."
+    return {
+        name: replace(now[name], reading=f"{now[name].reading} {why}")
+        for name in suspects
+        if not now[name].alert
+    }
 
 
 def _name_flips(comparison: _Comparison, found: dict[str, Distribution]) -> None:

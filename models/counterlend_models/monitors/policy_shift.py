@@ -9,14 +9,14 @@ from counterlend_models.causal.logistic import fit_logistic, with_intercept
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.inference import two_sided
 from counterlend_models.holdout.estimation import Figure
-from counterlend_models.monitors.book import Book
+from counterlend_models.monitors.book import Addition, Book, add_terms
 from counterlend_models.monitors.drift_results import PolicyShift, Rates
-from counterlend_models.monitors.split import compared_loans
+from counterlend_models.monitors.split import Compared, compared_loans
 from counterlend_models.monitors.windows import Vintages
 
 # A loan has no counterparts when its odds of being recent are this many times the usual.
 _OVERLAP = 10
-_MIN_IN_OVERLAP = 50
+_MIN_IN_OVERLAP = _MIN_OF_A_KIND = 50
 
 
 def window_effect(
@@ -52,6 +52,19 @@ def window_effect(
     return float(scores.mean()), float(max(scores.var(), with_no_effect) / len(y)), len(y)
 
 
+def _manual_change(loans: Compared, manual: BoolArray) -> Addition | None:
+    """A difference in differences, in log-odds.
+
+    People approve a small part of the book, so the average effect dilutes a change in that part.
+    """
+    if np.bincount(2 * loans.recent + manual, minlength=4).min() < _MIN_OF_A_KIND:
+        return None
+    recent, chosen = loans.recent.astype(float), manual.astype(float)
+    # A slope for each window, or a change among all risky loans would be laid to people.
+    base = [*loans.controls, recent, chosen, recent * loans.controls[0]]
+    return add_terms(loans.defaulted, base, recent * chosen, loans.risk)
+
+
 def policy_shift(book: Book, vintages: Vintages) -> PolicyShift:
     log = book.log
     try:
@@ -67,10 +80,19 @@ def policy_shift(book: Book, vintages: Vintages) -> PolicyShift:
     before, after = (
         float(log.approved[rows].mean()) for rows in (vintages.reference, vintages.current)
     )
+    reading = (
+        f"For like loans, the recent vintages' default rate differs by {100 * effect:+.1f} points "
+        f"({low:+.1f} to {high:+.1f}), while approvals went from {before:.0%} to {after:.0%}."
+    )
+    manual = _manual_change(loans, ~log.sampled[loans.rows])
+    ratio = manual.odds_ratio if manual else None
+    if ratio and ratio.interval:
+        reading += (
+            f" Beyond any change in other loans, manual approvals default at {ratio.estimate:.2f} "
+            f"times their earlier odds ({ratio.interval[0]:.2f} to {ratio.interval[1]:.2f})."
+        )
     return PolicyShift(
-        reading=f"For like loans, the recent vintages' default rate differs by {100 * effect:+.1f} "
-        f"points ({low:+.1f} to {high:+.1f}), while approvals went from {before:.0%} to "
-        f"{after:.0%}.",
+        reading=reading,
         effect=figure,
         unadjusted=float(
             loans.defaulted[loans.recent].mean() - loans.defaulted[~loans.recent].mean()
@@ -79,4 +101,6 @@ def policy_shift(book: Book, vintages: Vintages) -> PolicyShift:
         loans=used,
         outside_overlap=len(loans.rows) - used,
         approval_rate=Rates(before, after),
+        manual_odds_ratio=ratio,
+        manual_p_value=manual.p_value if manual else None,
     )

@@ -11,11 +11,12 @@ from scipy.special import chdtrc, xlogy
 
 from counterlend_models.arrays import FloatArray, IntArray
 from counterlend_models.monitors.alerts import MIN_NAMED
-from counterlend_models.risk.banding import MISSING, OTHER, by_value, number, range_labels
+from counterlend_models.risk.banding import MISSING, OTHER, by_value, range_labels
 
 _BINS, _LEVELS = 10, 30
 _LARGEST = 1e38
 _START = re.compile(r"(\S+)(?: to under \S+| or more)")
+_Bins = list[tuple[str, int]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +34,8 @@ class Histogram:
         if not is_category:
             values = _single(values).astype(np.float64)
         labels, place = by_value(values, _LEVELS if is_category else _BINS)
-        bins = list(zip(labels, np.bincount(place, minlength=len(labels)).tolist(), strict=True))
-        if is_category or not _are_ranges(bins):
-            bins = [(label, count) for label, count in bins if count >= MIN_NAMED]
-        else:
-            bins = _pooled(bins[:-1])
-        named = cls.labelled(bins, is_category=is_category)
+        counts = np.bincount(place, minlength=len(labels)).tolist()
+        named = cls.labelled(list(zip(labels, counts, strict=True)), is_category=is_category)
         return replace(named, counts=named.count(values))
 
     @classmethod
@@ -49,7 +46,7 @@ class Histogram:
         rest = [(label, dict(bins).get(label, 0)) for label in special]
         edges = None
         if not is_category:
-            named, edges = _ranges(named)
+            named, edges = _pooled(named) if _are_ranges(named) else _common(named)
         labels, counts = zip(*named, *rest, strict=True)
         return cls(list(labels), np.array(counts), edges)
 
@@ -70,35 +67,37 @@ def _single(values: FloatArray) -> NDArray[np.float32]:
     return np.where(np.isinf(values), np.nan, values).clip(-_LARGEST, _LARGEST).astype(np.float32)
 
 
-def _are_ranges(bins: list[tuple[str, int]]) -> bool:
+def _are_ranges(bins: _Bins) -> bool:
     return any(" " in label for label, _ in bins)
 
 
-def _pooled(ranges: list[tuple[str, int]]) -> list[tuple[str, int]]:
+def _read(label: str) -> np.float32:
+    return np.float32(label.replace(",", ""))
+
+
+def _pooled(ranges: _Bins) -> tuple[_Bins, NDArray[np.float32]]:
     """Join thin ranges, whose edges would be single applicants' values."""
     edges, counts, left = [], [ranges[0][1]], sum(count for _, count in ranges[1:])
-    for edge, (_, count) in zip(_ranges(ranges)[1].tolist(), ranges[1:], strict=True):
-        if min(counts[-1], left) >= MIN_NAMED:
-            edges.append(edge)
+    for label, count in ranges[1:]:
+        if min(counts[-1], left) >= MIN_NAMED and (start := _START.fullmatch(label)):
+            edges.append(float(_read(start[1])))
             counts.append(0)
         counts[-1], left = counts[-1] + count, left - count
-    return list(zip(range_labels(edges), counts, strict=True))
+    return list(zip(range_labels(edges), counts, strict=True)), np.array(edges, np.float32)
 
 
-def _ranges(bins: list[tuple[str, int]]) -> tuple[list[tuple[str, int]], NDArray[np.float32]]:
-    def read(text: str) -> float:
-        return float(text.replace(",", ""))
-
-    if not bins:
-        return [("any value", 0)], np.array([], np.float32)
-    if _are_ranges(bins):
-        starts = (_START.fullmatch(label) for label, _ in bins[1:])
-        return bins, np.array([read(start[1]) for start in starts if start], np.float32)
+def _common(bins: _Bins) -> tuple[_Bins, NDArray[np.float32]]:
+    """A bin for each value that enough rows share. A rarer one joins the bin that it falls in."""
+    named = [label for label, count in bins if count >= MIN_NAMED]
+    if not named:
+        return [("any value", sum(count for _, count in bins))], np.array([], np.float32)
     # A flag that was always 0 must still be seen to move, so new values get bins of their own.
-    values = np.array([read(label) for label, _ in bins], np.float32)
-    ends = (f"under {number(values[0])}", 0), (f"over {number(values[-1])}", 0)
-    beyond = np.nextafter(values[-1:], np.float32(np.inf))
-    return [ends[0], *bins, ends[1]], np.concatenate([values, beyond])
+    labels = [f"under {named[0]}", *named, f"over {named[-1]}"]
+    beyond = np.nextafter(_read(named[-1]), np.float32(np.inf))
+    edges, counts = np.array([*map(_read, named), beyond], np.float32), [0] * len(labels)
+    for label, count in bins:
+        counts[edges.searchsorted(_read(label), side="right")] += count
+    return list(zip(labels, counts, strict=True)), edges
 
 
 def psi(*, reference: IntArray, current: IntArray) -> float:

@@ -1,12 +1,10 @@
 """Why the default rate changed: other applicants, or like applicants behaving otherwise."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray
-from counterlend_models.causal.effects import Z_95
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.monitors.book import Addition, Book, add_terms
@@ -83,13 +81,10 @@ def drift_split(book: Book, vintages: Vintages) -> tuple[Split, float]:
     except NotIdentifiedError as error:
         return Split(reading=str(error)), 1.0
     level = add_terms(loans.defaulted, loans.controls, loans.recent.astype(float), loans.risk)
-    shift = float(level.coefficients[0])
-    reach = Z_95 * math.sqrt(np.linalg.inv(level.fit.hessian)[-1, -1])
-    low, middle, high = (math.exp(min(shift + step, 50)) for step in (-reach, 0, reach))
     found = [_relationship(loans, name, level) for name in loans.terms]
     return replace(
         split,
-        odds_ratio=Figure(middle, (low, high)),
+        odds_ratio=level.odds_ratio,
         relationships=sorted(found, key=lambda one: (one.p_value, -one.log_odds_change)),
     ), level.p_value
 
