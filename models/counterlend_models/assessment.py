@@ -170,18 +170,14 @@ def give_reasons(
         return []
     ruled = (assessed.by_rules == assessed.verdict).tolist()
     scored = [row for row in rows if not ruled[row]]
-    from_score = iter(
-        _feature_reasons(product, model, assessed.matrix[scored], bulk) if scored else []
-    )
+    from_score = iter(_feature_reasons(product, model, assessed.matrix[scored]) if scored else [])
     return [
         _rule_reasons(product, assessed, row) if ruled[row] else next(from_score) for row in rows
     ]
 
 
-def _feature_reasons(
-    product: Product, model: RiskModel, matrix: Matrix, bulk: bool
-) -> list[list[Reason]]:
-    shares = (model.forest.contributions_in_bulk if bulk else model.forest.contributions)(matrix)
+def _feature_reasons(product: Product, model: RiskModel, matrix: Matrix) -> list[list[Reason]]:
+    shares = model.forest.contributions(matrix)
     shares += model.never_a_reason
     ranked = np.argsort(-shares, axis=1, kind="stable")[:, :MAX_REASONS]
     # Under a strict cut-off no feature need raise the PD; the least favourable is then given.

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models import bulk_kernel, kernels
+from counterlend_models import kernels
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray, Matrix
 from counterlend_models.errors import InvalidModelError
+from counterlend_models.lanes import LANES
 
 MAX_DEPTH = 32
 _MAX_CATEGORY_CODE = 65_535
-_ROWS_IN_CACHE = 512
-# Past this in one tree, the bulk kernel would need over 100 MB of scratch space.
-_MAX_BULK_NODES = 8_192
+_ROWS_IN_CACHE = 256
 _TINY = 1e-30
 
 
@@ -72,36 +71,19 @@ class Forest:
 
     def contributions(self, matrix: Matrix) -> FloatArray:
         """Exact path-dependent Shapley values. With `bias`, each row sums to its margin."""
-        matrix = self._checked(matrix)
-        shares = np.zeros(matrix.shape)
+        matrix, width = self._checked(matrix), self.width
+        shares = np.empty(matrix.shape)
         for start in range(0, len(matrix), _ROWS_IN_CACHE):
-            block = slice(start, start + _ROWS_IN_CACHE)
-            kernels.add_contributions(
-                matrix[block],
-                self._nodes,
-                self._categories,
-                self._roots,
-                self._values,
-                *self._shapley_tables,
-                shares[block],
-            )
+            rows = matrix[start : start + _ROWS_IN_CACHE]
+            padded = np.zeros((len(rows) + -len(rows) % LANES, width))
+            padded[: len(rows)] = rows
+            columns = padded.reshape(-1, LANES, width).swapaxes(1, 2).copy().reshape(-1, LANES)
+            found = np.zeros(columns.shape)
+            trees = self._nodes, self._categories, self._roots, self._values
+            kernels.add_contributions(columns, width, *trees, *self._shapley_tables, found)
+            by_row = found.reshape(-1, width, LANES).swapaxes(1, 2).reshape(-1, width)
+            shares[start : start + len(rows)] = by_row[: len(rows)]
         return shares
-
-    def contributions_in_bulk(self, matrix: Matrix) -> FloatArray:
-        """The same values, several times as fast for thousands of rows.
-
-        Its kernel is compiled apart, so a serving worker never waits for it.
-        """
-        if np.diff(self._roots, append=len(self._nodes)).max() > _MAX_BULK_NODES:
-            return self.contributions(matrix)
-        rows, lanes = len(matrix), bulk_kernel.LANES
-        padded = np.pad(self._checked(matrix), ((0, -rows % lanes), (0, 0)))
-        blocks = np.ascontiguousarray(padded.reshape(-1, lanes, self.width).swapaxes(1, 2))
-        shares = np.zeros(blocks.shape)
-        tables = self._nodes, self._categories, self._roots, self._values, *self._shapley_tables[:4]
-        for columns, out in zip(blocks, shares, strict=True):
-            bulk_kernel.add_contributions(columns, *tables, out)
-        return shares.swapaxes(1, 2).reshape(-1, self.width)[:rows]
 
     @cached_property
     def bias(self) -> float:
@@ -183,9 +165,7 @@ class Forest:
         self._nodes["category_row"][list(sent_right)] = np.arange(len(sent_right))
 
     @cached_property
-    def _shapley_tables(
-        self,
-    ) -> tuple[NDArray[np.void], IntArray, FloatArray, FloatArray, tuple[float, ...]]:
+    def _shapley_tables(self) -> tuple[NDArray[np.void], IntArray, FloatArray, FloatArray, int]:
         """Everything about the Shapley values that does not depend on the applicant.
 
         On the path to a leaf of value v, let z_j be the share of training cover that passes the
@@ -196,9 +176,9 @@ class Forest:
 
         The integrand's degree is below the depth, so ⌈depth / 2⌉ Gauss-Legendre points are exact,
         and time and memory are linear in the nodes. Each edge multiplies Π f by `ratios`, and
-        credits its feature with `gains` times the sum of v Π f below it. Both are indexed by the
-        edge's state: 0 if an earlier test on its feature failed, 1 if this is the first to fail,
-        2 if all pass.
+        credits its feature with `gains` times the sum of v Π f below it. Both have a row for each
+        edge and point, and a column for the edge's state: 0 if an earlier test on its feature
+        failed, 1 if this is the first to fail, 2 if all pass.
         """
         parent, count = self._parent, len(self._nodes)
         tested = self._nodes["feature"][parent]
@@ -213,8 +193,8 @@ class Forest:
             z[level] = z[earlier[level]] * self._cover_share[level]
 
         roots, weights = np.polynomial.legendre.leggauss(max(1, math.ceil(len(self._levels) / 2)))
-        t = (roots + 1) / 2
-        o_now, o_before = np.array([[[0], [0], [1]], [[0], [1], [1]]])
+        t, weights = (roots[:, None] + 1) / 2, weights[:, None]
+        o_now, o_before = np.array([[0, 0, 1], [0, 1, 1]])
         z_now, z_before = z[:, None, None], z[earlier, None, None]
         f_now, f_before = z_now * (1 - t) + o_now * t, z_before * (1 - t) + o_before * t
         gains = weights / 2 * ((o_now - z_now) / f_now - (o_before - z_before) / f_before)
@@ -223,7 +203,8 @@ class Forest:
         splits = np.empty(len(at), dtype=kernels.SPLIT)
         splits["node"], splits["earlier"] = at, earlier[self._nodes["left"][at]]
         starts = np.searchsorted(at, [*self._roots, count])
-        return splits, starts, f_now / f_before, gains, tuple(t.tolist())
+        largest = 2 * int(np.diff(starts).max()) + 1
+        return splits, starts, (f_now / f_before).reshape(-1, 3), gains.reshape(-1, 3), largest
 
 
 def _trees_in_use(learner: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -128,14 +128,13 @@ def test_any_table_scores_the_same_as_trees_and_by_lookup(edges, data):
 
 
 @pytest.mark.parametrize("model", [QUICK | {"depth": 7}, QUICK | {"depth": 1}, CARD])
-@pytest.mark.parametrize("rows", [0, 1, 300])
-def test_the_bulk_kernel_gives_the_serving_kernels_contributions(model, rows):
+def test_an_applicants_contributions_do_not_depend_on_who_is_explained_with_them(model):
     risk = fitted(model, count=1_000).model
-    matrix = risk.encoder.encode(take_rows(FRESH, slice(rows)))
+    matrix = risk.encoder.encode(take_rows(FRESH, slice(301)))
     matrix[::7, :3] = np.nan
-    # The sums are taken in another order.
-    expected = pytest.approx(risk.forest.contributions(matrix), abs=1e-12)
-    assert risk.forest.contributions_in_bulk(matrix) == expected
+    alone = [risk.forest.contributions(row[None])[0].tolist() for row in matrix]
+    assert risk.forest.contributions(matrix).tolist() == alone
+    assert risk.forest.contributions(matrix[:0]).shape == (0, matrix.shape[1])
 
 
 def test_an_unseen_category_earns_no_points():
