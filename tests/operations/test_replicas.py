@@ -134,5 +134,9 @@ def test_replicas_share_a_pgbouncer_whether_or_not_they_were_told(pooled, bundle
             wait_until(lambda: traffic.failures or len(traffic.acknowledged) == 800)
         assert not traffic.refusals, traffic.refusals[0][1].decode()
         assert 0.8 * BUDGET < audit(bank, traffic)["lent"] <= BUDGET
+    # A setting made outside a transaction would be left on whichever session it reached.
+    with bank.database.read() as one, bank.database.read() as two, bank.database.read() as three:
+        assert {each.exec_driver_sql("SHOW jit").scalar() for each in (one, two, three)} == {"on"}
+    bank.database.close()
     named = ["COUNTERLEND_PREPARED_STATEMENTS" in server.log.read_text() for server in servers]
     assert named == [False, True]

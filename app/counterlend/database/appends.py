@@ -117,6 +117,7 @@ class _PostgresqlAppender:
         self._dsn = url.set(drivername="postgresql", query=options).render_as_string(False)
         self._cache_size = 16 if database.settings.prepared_statements else 0
         self._connection: asyncpg.Connection | None = None
+        self._described: set[str] = set()
         self._endings: set[asyncio.Task[None]] = set()
 
     async def append(self, table: sa.Table, rows: Sequence[Any]) -> None:
@@ -138,6 +139,10 @@ class _PostgresqlAppender:
                 self._connection = await asyncpg.connect(
                     self._dsn, timeout=WAIT_SECONDS, statement_cache_size=self._cache_size
                 )
+                self._described.clear()
+            if not self._cache_size and sql not in self._described:
+                await _look_up_types(self._connection, sql)
+                self._described.add(sql)
             # `fetch` returns once the server is ready for another query, so after the commit.
             return await self._connection.fetch(sql, *parameters)
         except (asyncpg.CheckViolationError, asyncpg.DeadlockDetectedError) as error:
@@ -164,6 +169,17 @@ class _PostgresqlAppender:
                 ending.add_done_callback(self._endings.discard)
                 self._connection = None
             raise
+
+
+async def _look_up_types(connection: asyncpg.Connection, sql: str) -> None:
+    """asyncpg turns JIT off around this lookup, which takes seconds with it on.
+
+    Only a transaction keeps those steps on one session of a pooler. After a failure the connection
+    is closed, so nothing waits for a rollback.
+    """
+    await connection.execute("BEGIN")
+    await connection.prepare(sql)
+    await connection.execute("COMMIT")
 
 
 async def _cancel_and_close(connection: asyncpg.Connection) -> None:
