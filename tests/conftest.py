@@ -1,14 +1,17 @@
 import os
+import shutil
 from pathlib import Path
 
 import hypothesis
 import pytest
 from filelock import FileLock
 
+from counterlend.database.migrate import open_database
 from counterlend.settings import Settings
 from counterlend_models.bundle import Bundle
 from counterlend_models.product import Product
 from tests.support.bank import Bank, train_simulated, with_product
+from tests.support.demo import build_demo
 from tests.support.postgres import Postgres, find_programs
 from tests.support.programs import need_program
 
@@ -40,23 +43,55 @@ def needs_postgres():
 
 @pytest.fixture(scope="session")
 def postgres(needs_postgres):
-    with Postgres() as cluster:
+    # Autovacuum would visit every test's database once a minute, for the rest of the run.
+    with Postgres(autovacuum=False) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def migrated_home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("migrated")
+    open_database(Settings(home)).close()
+    return home
+
+
+@pytest.fixture(scope="session")
+def migrated_url(postgres, migrated_home):
+    url = postgres.new_database()
+    open_database(Settings(migrated_home, url)).close()
+    return url
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def settings(request, tmp_path):
-    """An empty database of each kind."""
-    on_postgres = request.param == "postgresql"
-    url = request.getfixturevalue("postgres").new_database() if on_postgres else None
-    return Settings(tmp_path / "home", url)
+    """An empty database of each kind. For a bank, it is a copy of one that has its tables."""
+    home, fixture = tmp_path / "home", request.getfixturevalue
+    for_a_bank = "bank" in request.fixturenames
+    if request.param == "postgresql":
+        like = fixture("migrated_url") if for_a_bank else "template1"
+        return Settings(home, fixture("postgres").new_database(like))
+    if for_a_bank:
+        shutil.copytree(fixture("migrated_home"), home, dirs_exist_ok=True)
+    return Settings(home)
 
 
 @pytest.fixture(scope="session")
-def bundle(tmp_path_factory, worker_id):
-    """The simulated lender's model, trained once for all the test processes."""
+def shared_folder(tmp_path_factory, worker_id):
+    """For what is made once for all the test processes."""
     folder = tmp_path_factory.getbasetemp()
-    path = (folder if worker_id == "master" else folder.parent) / "bundle.json"
+    return folder if worker_id == "master" else folder.parent
+
+
+@pytest.fixture(scope="session")
+def demo_home(shared_folder):
+    """Copy it before writing to it."""
+    return build_demo(shared_folder / "shared demo")
+
+
+@pytest.fixture(scope="session")
+def bundle(shared_folder):
+    """The simulated lender's model."""
+    path = shared_folder / "bundle.json"
     with FileLock(f"{path}.lock"):
         if not path.exists():
             path.write_bytes(train_simulated().to_bytes())
@@ -70,9 +105,10 @@ def bank(settings, bundle):
 
 
 @pytest.fixture
-def sqlite_bank(tmp_path, bundle):
+def sqlite_bank(tmp_path, migrated_home, bundle):
     """For behaviour that does not depend on the database."""
-    with Bank(Settings(tmp_path / "home"), bundle) as bank:
+    home = shutil.copytree(migrated_home, tmp_path / "home", dirs_exist_ok=True)
+    with Bank(Settings(home), bundle) as bank:
         yield bank
 
 

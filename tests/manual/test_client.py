@@ -32,7 +32,7 @@ def assert_stored_once(bank, requests, answers):
 
 
 def test_each_application_is_decided_once_whatever_goes_wrong(bank):
-    key, requests = bank.keys["origination"], [application() for _ in range(6)]
+    key, requests = bank.keys["origination"], [application() for _ in range(8)]
     with (
         Server(bank.settings, workers=1) as server,
         server.client() as scraper,
@@ -48,7 +48,7 @@ def test_each_application_is_decided_once_whatever_goes_wrong(bank):
         dead_url = f"http://127.0.0.1:{dead.getsockname()[1]}"
         with pytest.raises(UnsettledError, match="Refused"):
             Client(dead_url, key=key, patience=0.1).decide(requests[1])
-        client = Client(dead_url, server.url, key=key)
+        client = Client(dead_url, server.url, key=key, patience=120)
         answers.append(client.decide(requests[1]))
 
         # With its writes held up, the server's queue stalls and it sheds load.
@@ -59,6 +59,16 @@ def test_each_application_is_decided_once_whatever_goes_wrong(bank):
             later.append(threads.submit(client.decide, requests[5]))
             shed = r'http_server_errors_total\{status="503"\}'
             wait_until(lambda: float(*scraped(scraper, shed)) >= 2)
+        answers += [one.result() for one in later]
+
+        # The caller loses a reply, and the server is killed before it can ask again.
+        relay.lose_next_reply_with(b"decision_id")
+        with pytest.raises(UnsettledError):
+            Client(f"http://127.0.0.1:{relay.port}", key=key, patience=0).decide(requests[6])
+        assert len(bank.rows(decisions)) == 7
+        server.kill()
+        later = [threads.submit(client.decide, request) for request in requests[6:]]
+        server.start()
         answers += [one.result() for one in later]
 
         with pytest.raises(RefusedError, match=r"422: .*income"):

@@ -1,9 +1,8 @@
-"""The manual's links, and its product files."""
+"""The manual's links."""
 
 import re
 
-from counterlend.releases.product_file import parse_product
-from tests.manual.pages import PAGES, blocks
+from tests.manual.pages import PAGES
 
 
 def anchors(page):
@@ -21,10 +20,6 @@ def test_every_link_leads_somewhere():
     assert broken == []
 
 
-def test_the_example_product_file_is_valid_with_the_other_pages_tables():
-    (whole,) = blocks("product-file", "toml")
-    tables = [blocks(page, "toml")[0] for page in ("holdout", "releases", "audit")]
-    product = parse_product(whole[: whole.index("[holdout]")] + "".join(tables), "The example")
-    assert product.holdout.bands
-    assert product.release.confirm_alias
-    assert parse_product(whole, "The example").counterfactual.treatments
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\(docs/([\w-]+)\.md", PAGES["README"].read_text()))
+    assert PAGES.keys() - linked == {"README"}

@@ -23,8 +23,8 @@ def find_programs():
 
 
 class Postgres:
-    def __init__(self):
-        self.port = free_port()
+    def __init__(self, autovacuum=True):
+        self.port, self._autovacuum = free_port(), autovacuum
         self.folder = Path(tempfile.mkdtemp(prefix="counterlend-postgres-"))
         # PostgreSQL refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None
@@ -43,6 +43,7 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories="
+        options += f" -c autovacuum={self._autovacuum}"
         self._run("pg_ctl", "start", "--wait", "--log=log", f"--options={options}")
 
     def stop(self):
@@ -59,10 +60,11 @@ class Postgres:
         pid = int((self.folder / "data/postmaster.pid").read_text().split()[0])
         return [psutil.Process(pid), *psutil.Process(pid).children()]
 
-    def new_database(self):
-        name = f"test_{uuid.uuid4().hex}"
+    def new_database(self, like="template1"):
+        """`like` is the name or URL of a database that nobody is connected to."""
+        name, template = f"test_{uuid.uuid4().hex}", like.rpartition("/")[2]
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def url(self, name):

@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -15,6 +16,8 @@ import httpx2
 import psutil
 
 PROGRAMS = Path(sys.executable).parent
+# No proxy, and no certificates: loading them costs 25 ms for each client, and these speak no TLS.
+_LOCAL = {"trust_env": False, "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}
 
 
 def free_port():
@@ -95,7 +98,7 @@ class Daemon:
     def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
         try:
-            return httpx2.get(self.url + self._ready_path, trust_env=False).is_success
+            return httpx2.get(self.url + self._ready_path, **_LOCAL).is_success
         except httpx2.TransportError:
             return False
 
@@ -107,7 +110,7 @@ class Daemon:
 
     def client(self, key=None):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return httpx2.Client(base_url=self.url, headers=headers, timeout=60, trust_env=False)
+        return httpx2.Client(base_url=self.url, headers=headers, timeout=60, **_LOCAL)
 
 
 class Server(Daemon):
