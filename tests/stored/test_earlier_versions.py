@@ -3,20 +3,27 @@
 import gzip
 import json
 import subprocess
+import uuid
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
 from starlette.testclient import TestClient
 
-from counterlend.api.app import create_app
 from counterlend.audit.replay import replay
 from counterlend.clock import ManualClock
+from counterlend.console.app import create_site
+from counterlend.console.rendering import MENU
 from counterlend.database.actions import Actor
+from counterlend.database.columns import metadata
 from counterlend.database.connection import Database
 from counterlend.database.migrate import VERSION_TABLE, migrate
 from counterlend.evaluation.rechecking import recheck
+from counterlend.monitoring.activity import read_activity
+from counterlend.monitoring.stored import REPORTS, read_reports
 from counterlend.outcomes.reports import report_job
 from counterlend.releases.bundles import find_bundle
 from counterlend.releases.changes import ModelRequest, release_model, roll_back
@@ -24,6 +31,7 @@ from counterlend.releases.product_file import read_product_file
 from counterlend.releases.release import live_release
 from tests.support.bank import GOOD, NAME, RISKY, application
 from tests.support.programs import need_program
+from tests.support.site import HOME
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
 
@@ -81,8 +89,11 @@ def test_a_lender_carries_on_after_an_upgrade(folder, settings):
     check_models(database, folder, before["bundles"])
     clock = ManualClock(datetime.fromisoformat(told["ended_at"]))
     headers = {"Authorization": f"Bearer {told['keys']['admin']}"}
-    with TestClient(create_app(settings, clock), headers=headers) as client:
+    site = create_site(settings, clock)
+    check_schema(database)
+    with TestClient(site, "https://lender.example", headers=headers) as client:
         check_old_answers(client, told)
+        check_console(client, database, told, before)
         clock.now += timedelta(hours=1)
         check_new_decisions(client, told["keys"], before["decisions"])
     check_reports(database, clock, before["decisions"])
@@ -92,6 +103,29 @@ def test_a_lender_carries_on_after_an_upgrade(folder, settings):
     # Two were decided just now, and one was erased.
     assert sum(one.replayed for one in replays) == len(before["decisions"]) + 2 - 1
     database.close()
+
+
+def check_schema(database):
+    """The upgrade ends with the same columns and indexes as a new database has."""
+    with database.read() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+
+def check_console(client, database, told, old):
+    """Today's pages show the old rows, and the reports as the old version stored them."""
+    with database.read() as connection:
+        reports = read_reports(connection, NAME, REPORTS).values()
+        days = read_activity(connection, NAME).days.values()
+    decided = [row for row in old["decisions"] if row.product == NAME]
+    assert sum(day.total for day in days) == len(decided)
+    if "stored_reports" in old:
+        assert [(one.kind, one.failure) for one in reports if not one.result] == []
+        client.get(told["link"])
+    else:
+        client.post("/sign-in", data={"key": told["keys"]["admin"]})
+    for path in (*(link.path for link in MENU), f"/decisions/{uuid.UUID(str(decided[0].id))}"):
+        assert client.get(HOME + path, follow_redirects=False).status_code == 200, path
 
 
 def check_models(database, folder, rows):

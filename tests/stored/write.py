@@ -30,9 +30,12 @@ from counterlend.api.app import create_app
 from counterlend.cli.main import app
 from counterlend.cli.workspace import Workspace
 from counterlend.clock import ManualClock
+from counterlend.console.sessions import create_link
 from counterlend.database.leases import Lease
 from counterlend.jobs.claims import Claims
 from counterlend.jobs.queue import submit
+from counterlend.monitoring.activity import count_settled
+from counterlend.monitoring.schedule import ask_for_due
 from counterlend.server.job_kinds import perform
 from counterlend.settings import Settings
 from counterlend_models.simulator.lender import PRODUCT_FILE, Lender
@@ -187,7 +190,11 @@ class Story:
         Lease(database, self._clock, "background", seconds=3.5).acquire()
         for kind in "shadow", "identification":
             submit(database, self._clock, kind, NAME, {})
-            perform(database, self._clock, Claims(database, self._clock).take())
+        ask_for_due(database, self._clock)
+        while job := Claims(database, self._clock).take():
+            perform(database, self._clock, job)
+        count_settled(database, self._clock, NAME)
+        self.link = create_link(database, self._clock, self.keys["admin"])
         self._note("POST", "/v1/audit/export", {"applicant_id": "C-A-asks"})
         for path in "holdout?limit=5", "referrals?limit=5", f"products/{NAME}/releases":
             self._note("GET", f"/v1/{path}")
@@ -236,7 +243,7 @@ def _lived(folder, kind, url):
         story = Story(settings := Settings(Path(work, "home"), url), clock)
         story.live()
         told = {"keys": story.keys, "calls": story.calls, "questions": story.questions}
-        text = json.dumps({"ended_at": clock.now.isoformat()} | told)
+        text = json.dumps({"ended_at": clock.now.isoformat(), "link": story.link} | told)
         (folder / f"{kind}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
         yield settings
 
