@@ -114,7 +114,7 @@ def test_an_analyst_reads_the_declines_drags_the_cut_off_and_looks_into_a_decisi
         go(page, application)
         assert set(charts(page)) == {"contributions"}
         export = downloaded(page, page.get_by_role("button", name="Audit export"))
-        assert json.loads(export)["decisions"][0]["application_id"] == application
+        assert json.loads(export)["applications"][0]["application_id"] == application
 
         go(page, "What-if")
         page.locator("[name='change.loan_amount']").fill("-2000")

@@ -113,7 +113,9 @@ def test_no_page_or_route_shows_an_underwriter_a_holdout_loan(site):
 
     site.sign_in(ORIGINATION)
     assert "holdout" not in site.page(f"/decisions/{drawn['decision_id']}").lower()
-    assert "decline" not in site.page(f"/what-if/{answer}").lower()
+    site.page(f"/what-if/{answer}", 404)
+    own = bank.post(question, ORIGINATION, "/v1/log_counterfactual").json()["counterfactual_id"]
+    assert "decline" not in site.page(f"/what-if/{own}").lower()
 
 
 def test_a_key_for_one_product_sees_nothing_of_another(site, second_product):
