@@ -115,6 +115,23 @@ def test_a_slip_in_a_policy_is_refused_until_it_is_forced(sqlite_bank, bundle, t
     assert "max_changed_by_policy" in history(bank.database, NAME)[-1]["overruled"]
 
 
+def test_a_probe_that_repeats_one_request_hides_no_applicants_from_the_gate(bank, bundle):
+    bank.decide_all(simulated_applications(100))
+    bank.decide_all([application(GOOD | {"fraud_flag": True}) for _ in range(1_000)])
+    # Neither changes the answer to the probe, which is all of the last 1,000 requests.
+    with pytest.raises(ReleaseRefusedError, match="max_changed_decisions"):
+        bank.release(recalibrated(bundle, 4), 2)
+    with pytest.raises(ReleaseRefusedError, match="max_changed_by_policy"):
+        bank.set_policy(policy={"approve_below": 0.012})
+
+
+def test_a_product_with_few_distinct_requests_is_still_held_to_its_limit(sqlite_bank):
+    kinds = [GOOD | {"vehicle_age": age} for age in range(6)]
+    sqlite_bank.decide_all([application(features) for features in kinds * 10])
+    with pytest.raises(ReleaseRefusedError, match=r"100\.0% from approve to refer"):
+        sqlite_bank.set_policy(policy={"approve_below": 0.0})
+
+
 def test_an_alias_move_can_be_made_to_wait_for_an_admin(sqlite_bank, bundle):
     bank, registry = sqlite_bank, Registry(sqlite_bank.settings)
     bank.set_policy(release={"confirm_alias": True})

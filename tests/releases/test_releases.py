@@ -8,7 +8,14 @@ from counterlend.errors import ConflictError, ReleaseRefusedError
 from counterlend.releases.bundles import Sealed
 from counterlend.releases.changes import ModelRequest, history, release_model, roll_back
 from counterlend_models.bundle import Bundle
-from tests.support.bank import GOOD, NAME, application, changed, with_product
+from tests.support.bank import (
+    GOOD,
+    NAME,
+    application,
+    changed,
+    simulated_applications,
+    with_product,
+)
 
 
 def edited(bundle, old, new):
@@ -109,7 +116,7 @@ def test_a_policy_that_would_refuse_todays_callers_says_so(sqlite_bank):
 
 def test_an_optional_feature_that_nobody_sends_stops_a_model(sqlite_bank, bundle):
     sqlite_bank.set_policy(features={"tenure": {"type": "number", "optional": True}})
-    sqlite_bank.decide_all([application() for _ in range(50)])
+    sqlite_bank.decide_all(simulated_applications(50))
     with pytest.raises(ReleaseRefusedError, match="tenure, which no recent request had"):
         sqlite_bank.release(edited(bundle, "months_employed", "tenure"), 2)
 

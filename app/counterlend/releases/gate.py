@@ -1,5 +1,6 @@
 """The checks that every new model passes, however its release was asked for."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -22,6 +23,9 @@ from counterlend_models.product import Product
 
 _RECENT_REQUESTS = 1_000
 _RECENT_PERIOD = timedelta(days=30)
+# More than one, since a product with few features has few distinct requests.
+_MAX_COPIES = 10
+_MAX_ROWS_READ = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,13 +95,23 @@ def _unsupplied(candidate: Candidate, live: Release, recent: list[dict[str, Any]
 
 
 def recent_features(connection: sa.Connection, product: str, now: datetime) -> list[dict[str, Any]]:
+    """The latest requests, among which a probe that repeats one cannot crowd out the applicants."""
     query = (
         sa.select(decisions.c.features)
         .where(decisions.c.product == product, decisions.c.id >= first_id_at(now - _RECENT_PERIOD))
         .order_by(decisions.c.id.desc())
-        .limit(_RECENT_REQUESTS)
+        .limit(_MAX_ROWS_READ)
+        .execution_options(yield_per=_RECENT_REQUESTS)
     )
-    return [orjson.loads(features) for features in connection.scalars(query) if features]
+    copies, requests = Counter[str](), []
+    with connection.scalars(query) as stored:
+        for features in filter(None, stored):
+            copies[features] += 1
+            if copies[features] <= _MAX_COPIES:
+                requests.append(orjson.loads(features))
+            if len(requests) == _RECENT_REQUESTS:
+                break
+    return requests
 
 
 def newly_refused(requests: list[dict[str, Any]], old: Product, new: Product) -> set[str]:
