@@ -4,7 +4,7 @@ import itertools
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictFloat, StrictInt, model_validator
+from pydantic import Field, StrictFloat, StrictInt, ValidationInfo, field_validator, model_validator
 
 from counterlend_models.causal.settings import Counterfactual
 from counterlend_models.documents import Document, did_you_mean
@@ -97,7 +97,13 @@ class Product(Document):
     holdout: Holdout
     counterfactual: Counterfactual = Counterfactual()
     release: ReleaseLimits = ReleaseLimits()
-    retention: Retention = Retention()
+    retention: Retention = Field(default=Retention(), validate_default=True)
+
+    @field_validator("retention")
+    @classmethod
+    def _outlast_the_horizon(cls, retention: Retention, info: ValidationInfo) -> Retention:
+        outcome = info.data.get("outcome")
+        return retention.outlasting(outcome.horizon_months) if outcome else retention
 
     @cached_property
     def feature_set(self) -> FeatureSet:

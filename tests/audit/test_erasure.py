@@ -11,7 +11,9 @@ from counterlend.audit.subjects import Subject
 from counterlend.database.decision_tables import decisions
 from counterlend.errors import ConflictError, NotFoundError
 from counterlend.outcomes.reports import report_cutoff
-from tests.support.bank import GOOD, NAME, RISKY, application
+from counterlend.settings import Settings
+from counterlend_models.product import Product
+from tests.support.bank import GOOD, NAME, RISKY, Bank, application, changed, with_product
 
 PLANTED = "zebulon7731"
 CHANGE = {"product": NAME, "intervention": {"loan_amount": {"times": 0.9}}}
@@ -124,6 +126,17 @@ def test_the_purge_counts_from_the_last_notice_and_spares_what_is_held(bank):
     lift_hold(bank.database, bank.actor, hold)
     purged, kept = kept_after(relativedelta(months=25, days=11))
     assert (kept, purged.decisions, purged.reviews, purged.counterfactuals) == (set(), 4, 1, 1)
+
+
+@pytest.mark.parametrize(("stated", "months"), [({}, 49), ({"retention": {"months": 25}}, 25)])
+def test_by_default_a_loan_outlives_its_horizon(tmp_path, bundle, stated, months):
+    file = changed(bundle.product, outcome={"horizon_months": 36}).model_dump(exclude={"retention"})
+    product = Product.model_validate(file | stated)
+    with Bank(Settings(tmp_path / "home"), with_product(bundle, product)) as bank:
+        bank.decide(GOOD)
+        for wait, erased in (relativedelta(months=months), 0), (relativedelta(days=1), 1):
+            bank.clock.now += wait
+            assert purge(bank.database, bank.actor, NAME).decisions == erased
 
 
 def test_erasure_spares_a_question_that_is_also_about_a_held_application(bank):

@@ -25,6 +25,7 @@ from counterlend.decisions.application import Identities
 from counterlend.errors import ConflictError
 from counterlend.keys.roles import Caller
 from counterlend.releases.release import live_release
+from counterlend_models.wording import counted
 
 # Small enough that a transaction does not hold up decisions on SQLite.
 _BLOCK_ROWS = 1_000
@@ -39,8 +40,8 @@ class Erased:
 
     def __str__(self) -> str:
         return (
-            f"{self.decisions:,} decisions, {self.reviews:,} reviews and "
-            f"{self.counterfactuals:,} counterfactuals"
+            f"{counted(self.decisions, 'decision')}, {counted(self.reviews, 'review')} and "
+            f"{counted(self.counterfactuals, 'counterfactual')}"
         )
 
 
