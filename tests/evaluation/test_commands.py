@@ -12,6 +12,7 @@ from counterlend.errors import InvalidInputError
 from counterlend.evaluation.entries import list_entries
 from counterlend.evaluation.rechecking import recheck
 from counterlend.releases.release import live_release
+from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.did import estimate_did
 from counterlend_models.simulator.lender import Lender
 from tests.support.bank import NAME
@@ -186,3 +187,17 @@ def test_months_that_are_one_number_are_refused(sqlite_bank, tmp_path):
     words = [word for name in data for word in (f"--{name}", name)]
     with pytest.raises(InvalidInputError, match="one number"):
         estimate(sqlite_bank, "did", saved(tmp_path / "a.csv", data), *words)
+
+
+@pytest.mark.parametrize("source", ["whole.parquet", "parts"])
+def test_a_confounder_with_too_many_levels_to_learn_is_refused(sqlite_bank, tmp_path, source):
+    rng, dealer = np.random.default_rng(0), np.arange(2_000) % 400
+    x0, x1, own, luck = rng.normal(size=(4, 2_000))
+    push = rng.normal(size=400)[dealer]
+    # There is no effect, and with the dealers pooled the estimate would be 0.5.
+    columns = {"y": push + luck, "t": push + own, "x0": x0, "x1": x1}
+    table = pl.DataFrame(columns | {"kind": np.char.add("dealer ", dealer.astype(str))})
+    table.write_parquet(tmp_path / "whole.parquet")
+    write_parts(table, tmp_path / "parts", 2)
+    with pytest.raises(NotIdentifiedError, match=r"kind is not held fixed.*levels differ in t"):
+        estimate(sqlite_bank, "dml", tmp_path / source, *DML)

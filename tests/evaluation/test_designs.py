@@ -14,7 +14,8 @@ from benchmarks.evaluation_published import STUDIES
 from counterlend_models.evaluation.did import estimate_did
 from counterlend_models.evaluation.dml import estimate_dml
 from counterlend_models.evaluation.inference import critical_value
-from counterlend_models.evaluation.iv import estimate_iv, leniency
+from counterlend_models.evaluation.instrument import leniency
+from counterlend_models.evaluation.iv import estimate_iv
 from counterlend_models.evaluation.nuisance import Learning
 from counterlend_models.evaluation.rdd import estimate_rdd
 
@@ -173,6 +174,28 @@ def test_a_branch_number_holds_the_branch_fixed():
         controls={"branch": branch * 1.0},
     )
     assert abs(found.estimate) < 3 * found.std_error
+
+
+def test_an_offer_made_at_random_within_numbered_branches_is_compared_within_them():
+    draws, branch = rng().random((3, 8_000)), np.arange(8_000) % 10
+    risk = np.array([9, 0, 8, 1, 5, 4, 2, 7, 3, 6])[branch] / 10
+    offer = (draws[0] < 0.1 + 0.8 * risk) * 1.0
+    data = {
+        "outcome": (draws[1] < 0.05 + 0.4 * risk) * 1.0,
+        "treatment": (draws[2] < 0.2 + 0.5 * offer) * 1.0,
+    }
+    found = estimate_iv(**data, instrument=offer, controls={"branch": branch * 1.0})
+    # There is no effect. A line through the numbers, as for fractions, finds one.
+    assert abs(found.estimate) < 3 * found.std_error
+    along_a_line = estimate_iv(**data, instrument=offer, controls={"branch": branch + 0.5})
+    assert along_a_line.estimate > 6 * along_a_line.std_error
+
+
+def test_a_whole_number_that_fixes_the_instrument_stays_a_line():
+    data = worlds.encouraged(rng())[0]
+    size = 2 * rng(1).integers(0, 20, 4_000) + data["instrument"]
+    whole, fraction = (estimate_iv(**data | {"controls": {"size": size + x}}) for x in (0, 0.5))
+    assert whole.estimate == pytest.approx(fraction.estimate)
 
 
 def test_a_borrower_s_other_loans_do_not_pass_for_leniency():

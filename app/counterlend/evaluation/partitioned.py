@@ -21,13 +21,8 @@ from counterlend.evaluation.questions import Question
 from counterlend.tapes.reader import read_tape
 from counterlend_models.arrays import BoolArray, Columns, IntArray, is_missing, take_rows
 from counterlend_models.encoding import Encoder
-from counterlend_models.evaluation.dml import (
-    CrossFit,
-    Method,
-    conclude,
-    require_controls,
-    require_sample,
-)
+from counterlend_models.evaluation.dml import require_controls, require_held, require_sample
+from counterlend_models.evaluation.dml_effect import CrossFit, Method, conclude
 from counterlend_models.evaluation.inference import complete, number_clusters
 from counterlend_models.evaluation.nuisance import Block, Learner, Learning, predict_unseen
 from counterlend_models.evaluation.results import Evaluation, Names
@@ -88,6 +83,11 @@ def estimate_on_partitions(question: Question, scheduler: str | None = None) -> 
         ):
             blocks.append(run.submit(_encode, part, encoder, own, fold.astype(np.int8)))
             samples.append(run.submit(Block.take, blocks[-1], trained[own]))
+        unlearned = {
+            name: _joined(name, run.gather([run.submit(_control, part, name) for part in parts]))
+            for name, learned in encoder.levels.items()
+            if any(set(survey.levels.get(name) or ()) - {None, *learned} for survey in surveys)
+        }
         del parts
         training = run.submit(Block.join, samples)
         learners = {
@@ -101,6 +101,8 @@ def estimate_on_partitions(question: Question, scheduler: str | None = None) -> 
     }
     notes.append(f"Read from {len(paths):,} parts, on which no effect learner is run.")
     fitted = CrossFit(outcome[kept], treatment[kept], np.hstack(predictions), clusters)
+    for name, column in unlearned.items():
+        notes += require_held(fitted, name, column[kept], encoder.levels[name], names)
     return conclude(fitted, encoder.names, method, segments, names, notes)
 
 
@@ -157,6 +159,10 @@ def _encoder(names: list[str], surveys: list[_Survey]) -> Encoder:
 def _encode(part: _Part, encoder: Encoder, kept: BoolArray, fold: IntArray) -> Block:
     matrix = encoder.encode(take_rows(part.controls, kept))
     return Block(matrix, part.survey.outcome[kept], part.survey.treatment[kept], fold[kept])
+
+
+def _control(part: _Part, name: str) -> NDArray[Any]:
+    return part.controls[name]
 
 
 def _joined(name: str, pieces: list[NDArray[Any]]) -> NDArray[Any]:

@@ -1,13 +1,15 @@
 """Intervals, tests and sample hygiene that the designs share."""
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+from scipy.special import fdtrc, stdtr, stdtrit
 
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray, effective_count
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.results import Interval, Series
 
 MIN_CLUSTERS = 10
+_CLEAR_P = 0.001
+_MATERIAL_SHARE = 0.01
 
 
 def critical_value(freedom: float = np.inf) -> float:
@@ -56,7 +58,20 @@ def require_variation(values: FloatArray, name: str) -> None:
         raise NotIdentifiedError(f"There is no variation in {name} among the usable rows.")
 
 
-def binned(name: str, x: FloatArray, y: FloatArray, bins: int = 20) -> Series:
+def differs_by_level(values: FloatArray, codes: IntArray) -> bool:
+    """Whether levels explain a clear and material share of the variance, by a one-way F test."""
+    sizes, centred = np.bincount(codes), values - values.mean()
+    levels, total = np.count_nonzero(sizes), float(centred @ centred)
+    if not (1 < levels < len(values) and total):
+        return False
+    between = float(np.sum(np.bincount(codes, centred) ** 2 / np.maximum(sizes, 1)))
+    noise = max(total - between, 1e-12 * total) / (len(values) - levels)
+    by_chance = (levels - 1) * noise
+    is_clear = fdtrc(levels - 1, len(values) - levels, between / by_chance) < _CLEAR_P
+    return bool(is_clear and between - by_chance > _MATERIAL_SHARE * total)
+
+
+def binned_means(name: str, x: FloatArray, y: FloatArray, bins: int = 20) -> Series:
     """Means in bins of about equal size, which keep ties together and show no single row."""
     bins = int(np.clip(len(x) // 20, 1, bins))
     edges = np.unique(np.quantile(x[:: 1 + len(x) // 50_000], np.arange(1, bins) / bins))

@@ -10,7 +10,12 @@ from counterlend_models.arrays import FloatArray
 from counterlend_models.causal.support import figure
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.density import density_test
-from counterlend_models.evaluation.inference import binned, complete, interval_around, two_sided
+from counterlend_models.evaluation.inference import (
+    binned_means,
+    complete,
+    interval_around,
+    two_sided,
+)
 from counterlend_models.evaluation.local_polynomial import MIN_DISTINCT, Side, choose_bandwidths
 from counterlend_models.evaluation.results import (
     UNNAMED,
@@ -267,7 +272,7 @@ def _scatter(
         reach = min(h, float(side.distance[-1]))
         line = [cutoff, cutoff + sign * reach], [level, level + slope * reach]
         series += [
-            binned(f"Mean {word}", x[near], y[near]),
+            binned_means(f"Mean {word}", x[near], y[near]),
             Series(f"Fit {word}", *line, joined=True),
         ]
     return series
