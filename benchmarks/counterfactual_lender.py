@@ -32,11 +32,9 @@ INTERVENTIONS = [
 def train(tape: Applicants, settings: ModelSettings) -> dict[str, Any]:
     product = auto_loan()
     data = {"columns": product.feature_set.derive(tape.columns), "defaulted": tape.defaults}
-    return {
-        "product": product,
-        "model": fit_risk_model(features=product.feature_set, settings=settings, **data).model,
-        "effects": fit_effects(product=product, **data),
-    }
+    model = fit_risk_model(features=product.feature_set, settings=settings, **data).model
+    effects = fit_effects(product=product, model=model, **data)
+    return {"product": product, "model": model, "effects": effects}
 
 
 def compare(tape: Applicants, fresh: Applicants, trained: dict[str, Any], changes: Any) -> Any:

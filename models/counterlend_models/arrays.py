@@ -21,6 +21,9 @@ Columns: TypeAlias = Mapping[str, NDArray[Any]]
 # Trees compare in single precision, so this is the largest value that a model can take.
 LARGEST = float(np.finfo(np.float32).max)
 
+# Keeps a PD strictly between 0 and 1 in double precision, and every ratio of PDs finite.
+LOG_ODDS_LIMIT = 30.0
+
 # What exports write for "no value", in a column of any type.
 NO_VALUE = ("na", "n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "#n/a", "#na", "#null!")
 _INVISIBLE = re.compile("[\x00\u200b\ufeff]")
@@ -64,6 +67,11 @@ def expit(log_odds: FloatArray) -> FloatArray:
 def logit(probability: FloatArray) -> FloatArray:
     log_odds: FloatArray = np.log(probability) - np.log1p(-probability)
     return log_odds
+
+
+def bounded(log_odds: FloatArray) -> FloatArray:
+    # On the few rows of a request, this is several times as fast as `clip`.
+    return np.minimum(np.maximum(log_odds, -LOG_ODDS_LIMIT), LOG_ODDS_LIMIT)
 
 
 def effective_count(weights: FloatArray) -> float:

@@ -6,7 +6,6 @@ when a missing input could change it, and when it is not a finite number (`x / 0
 
 import ast
 import functools
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -23,14 +22,11 @@ from counterlend_models.arrays import (
 )
 from counterlend_models.documents import did_you_mean
 from counterlend_models.errors import ExpressionError
+from counterlend_models.expression_syntax import names_in, syntax_tree
 
 Kind: TypeAlias = Literal["number", "boolean", "category"]
 _Operation: TypeAlias = Callable[..., Any]
 
-MAX_LENGTH = 20_000
-MAX_DEPTH = 100
-
-_QUOTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|`([^`]+)`""")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _ARITHMETIC: dict[type[ast.AST], _Operation] = {
     ast.Add: np.add,
@@ -78,7 +74,7 @@ class Expression:
 def parse_expression(source: str, kinds: Mapping[str, Kind]) -> Expression:
     """Check `source` against the features' kinds. Names with odd characters go in backticks."""
     compiler = _Compiler(kinds)
-    term = compiler.term(_syntax_tree(source))
+    term = compiler.term(syntax_tree(source))
     if term.kind == "category":
         raise ExpressionError(f"{source!r} must give a number or a condition, not a category.")
     return Expression(term.kind, frozenset(compiler.inputs), term.run)
@@ -91,7 +87,7 @@ def parse_condition(
 
     A tape declares no types, so a name that is not `known` takes the kind that its use implies.
     """
-    kinds = _implied_kinds(_syntax_tree(source), names_in(source) - _TRUTHS.keys(), known or {})
+    kinds = _implied_kinds(syntax_tree(source), names_in(source) - _TRUTHS.keys(), known or {})
     condition = parse_expression(source, kinds)
     if condition.kind != "boolean":
         raise ExpressionError(f"{source!r} must be a condition, such as x > 0.")
@@ -134,43 +130,6 @@ def _implied_kinds(tree: ast.expr, names: set[str], known: Mapping[str, Kind]) -
         if is_read and isinstance(node, ast.Name) and kinds[node.id] != "boolean":
             kinds[node.id] = uses.get(node, "number")
     return {name: known.get(name, kind) for name, kind in kinds.items()}
-
-
-def names_in(source: str) -> set[str]:
-    """The names that `source` reads, found without knowing their kinds."""
-    nodes = list(ast.walk(_syntax_tree(source)))
-    functions = {node.func for node in nodes if isinstance(node, ast.Call)}
-    return {node.id for node in nodes if isinstance(node, ast.Name) and node not in functions}
-
-
-def _syntax_tree(source: str) -> ast.expr:
-    if len(source) > MAX_LENGTH:
-        raise ExpressionError(f"An expression may have at most {MAX_LENGTH:,} characters.")
-    quoted: dict[str, str] = {}
-
-    def stand_in(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[1]
-        alias = f"__quoted{len(quoted)}__"
-        quoted[alias] = match[2]
-        return alias
-
-    try:
-        tree = ast.parse(f"(\n{_QUOTED.sub(stand_in, source)}\n)", mode="eval")
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise ExpressionError(
-            f"Cannot read {source!r}. Compare with ==, join with and/or, and put a name that has "
-            "spaces or dashes in `backticks`."
-        ) from error
-    level: list[ast.AST] = [tree.body]
-    for _ in range(MAX_DEPTH):
-        for node in level:
-            if isinstance(node, ast.Name):
-                node.id = quoted.get(node.id, node.id)
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-    if level:
-        raise ExpressionError(f"An expression may nest at most {MAX_DEPTH} deep.")
-    return tree.body
 
 
 def _constant(kind: Kind, value: object) -> _Term:

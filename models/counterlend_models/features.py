@@ -12,7 +12,8 @@ from pydantic import Field, StrictBool, StrictFloat, model_validator
 from counterlend_models.arrays import Columns, normalise_level
 from counterlend_models.documents import Document
 from counterlend_models.errors import ExpressionError
-from counterlend_models.expressions import Expression, Kind, names_in, parse_expression
+from counterlend_models.expression_syntax import names_in
+from counterlend_models.expressions import Expression, Kind, parse_expression
 
 # Neither database can store control characters everywhere, so no stored text holds one.
 PRINTABLE = r"^[^\x00-\x1f\x7f]*$"

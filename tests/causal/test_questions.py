@@ -10,11 +10,11 @@ from pydantic import ValidationError
 
 from counterlend_models.arrays import logit, take_rows
 from counterlend_models.assessment import VERDICTS, assess
+from counterlend_models.causal.changes import Change
 from counterlend_models.causal.effects import Effects
+from counterlend_models.causal.interventions import Refusal
 from counterlend_models.causal.questions import (
     Answer,
-    Change,
-    Refusal,
     answer_questions,
     loan_level,
     sensitivity,

@@ -3,9 +3,10 @@ import pytest
 
 from counterlend_models.arrays import take_rows
 from counterlend_models.causal import stress as stress_module
+from counterlend_models.causal.changes import Change
 from counterlend_models.causal.effects import Effects
 from counterlend_models.causal.grid import Grid, compare_grids, score_grid
-from counterlend_models.causal.questions import Answer, Change
+from counterlend_models.causal.questions import Answer
 from counterlend_models.causal.stress import select_segment, stress_portfolio
 from counterlend_models.errors import ExpressionError
 from counterlend_models.simulator.lender import Lender

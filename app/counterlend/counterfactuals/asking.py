@@ -26,7 +26,9 @@ from counterlend.releases.catalogue import Catalogue
 from counterlend.releases.release import Release
 from counterlend.validation import invalid_field
 from counterlend_models.assessment import Verdict
-from counterlend_models.causal.questions import Change, Refusal, answer_questions
+from counterlend_models.causal.changes import Change
+from counterlend_models.causal.interventions import Refusal
+from counterlend_models.causal.questions import answer_questions
 from counterlend_models.features import Name
 from counterlend_models.product import ProductName
 

@@ -11,7 +11,8 @@ from counterlend.errors import InvalidInputError
 from counterlend.releases.release import Release
 from counterlend.validation import invalid_field
 from counterlend_models.arrays import Columns
-from counterlend_models.causal.questions import Change, Refusal
+from counterlend_models.causal.changes import Change
+from counterlend_models.causal.interventions import Refusal
 from counterlend_models.causal.stress import Stress, select_segment, stress_portfolio
 from counterlend_models.errors import ExpressionError
 from counterlend_models.features import Name

@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 import xgboost
 from numpy.typing import NDArray
-from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, expit, take_rows
 from counterlend_models.causal import shapes
@@ -22,6 +20,7 @@ from counterlend_models.causal.continuation import MAX_BINS, Target
 from counterlend_models.causal.learners import Controls, assign_folds, cross_fit
 from counterlend_models.causal.logistic import (
     fit_logistic,
+    normal_scores,
     side_by_side,
     standardise,
     with_intercept,
@@ -178,7 +177,7 @@ def as_targets(values: NDArray[Any], weights: FloatArray) -> tuple[list[str], li
     low, high = values.min(), values.max()
     if np.isin(values, (low, high)).all():
         return [], [Target((values == high) * 1.0, weights, True)]
-    return [], [Target(ndtri(rankdata(values) / (len(values) + 1)), weights, False)]
+    return [], [Target(normal_scores(values), weights, False)]
 
 
 def _flexible(axes: list[Target], usual: list[FloatArray]) -> FloatArray:

@@ -12,15 +12,13 @@ from counterlend_models.causal.continuation import Target
 from counterlend_models.causal.contrasts import average_contrasts
 from counterlend_models.causal.effects import Effect, Effects, Start
 from counterlend_models.causal.estimator import Estimate, estimate_effect
-from counterlend_models.causal.graph import CausalGraph, build_graph, check_graph
+from counterlend_models.causal.graph import CausalGraph, build_graph
 from counterlend_models.causal.identification import Adjustment, find_adjustment
 from counterlend_models.causal.learners import Controls, cross_fit
 from counterlend_models.causal.logistic import fit_logistic, with_intercept
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.product import Product
 from counterlend_models.risk.model import RiskModel
-
-__all__ = ["check_graph", "fit_effects"]
 
 _FEW_DEFAULTS = 150
 _MANY_LEFT_OUT = 0.05
@@ -124,7 +122,7 @@ def _starts(
 
     What it misses of all the loans alike is left alone: that is the lender's scale for the PD.
     """
-    outcome, weights = defaulted * 1.0, weights / weights.mean()
+    outcome, weights = defaulted.astype(np.float64), weights / weights.mean()
     overall = fit_logistic(np.ones((len(risk), 1)), outcome, weights, offset=risk)
     design = np.column_stack([values == level for level in levels]) * 1.0
     fit = fit_logistic(design, outcome, weights, offset=overall.log_odds)

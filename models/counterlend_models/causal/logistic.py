@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtri
+from scipy.stats import rankdata
 
 from counterlend_models.arrays import FloatArray
 
@@ -41,6 +42,13 @@ def standardise(columns: FloatArray) -> tuple[FloatArray, FloatArray]:
     spread = columns.std(axis=0)
     spread[spread <= 1e-12 * np.abs(columns).max(axis=0, initial=0)] = 1.0
     return (columns - columns.mean(axis=0)) / spread, spread
+
+
+def normal_scores(values: FloatArray) -> FloatArray:
+    """Ranks on a normal scale, which no outlier can sway. A missing value takes the middle."""
+    known, scores = np.isfinite(values), np.zeros(len(values))
+    scores[known] = ndtri(rankdata(values[known]) / (known.sum() + 1))
+    return scores
 
 
 def with_intercept(*blocks: FloatArray) -> FloatArray:

@@ -10,12 +10,10 @@ from typing import Self
 
 import numpy as np
 
-from counterlend_models.arrays import FloatArray, expit
+from counterlend_models.arrays import FloatArray, bounded, expit
 from counterlend_models.causal.effects import Effects
 from counterlend_models.causal.interventions import Moves
 
-# Keeps a counterfactual PD strictly between 0 and 1, and every ratio of PDs finite.
-_LOG_ODDS_LIMIT = 30.0
 # Under log 2, so that the bounds in `pd` never reverse a change.
 _MAX_OFFSET = 0.6
 
@@ -53,4 +51,4 @@ class Projection:
 
 
 def _bounded_pd(log_odds: FloatArray) -> FloatArray:
-    return expit(np.minimum(np.maximum(log_odds, -_LOG_ODDS_LIMIT), _LOG_ODDS_LIMIT))
+    return expit(bounded(log_odds))

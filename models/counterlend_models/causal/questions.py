@@ -25,8 +25,6 @@ from counterlend_models.causal.projection import Projection
 from counterlend_models.product import Product
 from counterlend_models.risk.model import RiskModel
 
-__all__ = ["Answer", "Change", "Refusal", "answer_questions"]
-
 _ESTIMATE_AND_LIMITS = np.array([[0.0], [-1.0], [1.0]])
 _INTERVAL_COVERS = (
     "The change for such an applicant if this PD is right. It leaves out the error in one person's "

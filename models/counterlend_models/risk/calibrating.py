@@ -7,6 +7,7 @@ from scipy.optimize import isotonic_regression
 from sklearn.linear_model import LogisticRegression
 
 from counterlend_models.arrays import BoolArray, FloatArray, expit, logit
+from counterlend_models.causal.logistic import log_losses
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.risk.calibration import Calibration, Isotonic, Platt
 
@@ -28,7 +29,7 @@ class HeldOut:
         log_odds = slope * self.margins + intercept
         if slope <= 0:
             log_odds[:] = logit(np.average(self.defaulted, weights=self.weights, keepdims=True))
-        each = np.logaddexp(0, log_odds) - self.defaulted * log_odds
+        each = log_losses(self.defaulted.astype(np.float64), log_odds)
         return np.asarray(each * self.weights / self.weights.mean())
 
     def calibration(self, method: str) -> Calibration:

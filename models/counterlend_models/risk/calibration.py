@@ -6,11 +6,8 @@ from typing import Self, TypeAlias
 import numpy as np
 from pydantic import Field, model_validator
 
-from counterlend_models.arrays import FloatArray
+from counterlend_models.arrays import LOG_ODDS_LIMIT, FloatArray, bounded
 from counterlend_models.documents import Document
-
-# Keeps every PD strictly between 0 and 1 in double precision, so its logit is finite.
-_LOG_ODDS_LIMIT = 30.0
 
 
 class Platt(Document):
@@ -20,8 +17,7 @@ class Platt(Document):
     intercept: float
 
     def log_odds(self, margins: FloatArray) -> FloatArray:
-        line = self.slope * margins + self.intercept
-        return np.minimum(np.maximum(line, -_LOG_ODDS_LIMIT), _LOG_ODDS_LIMIT)
+        return bounded(self.slope * margins + self.intercept)
 
 
 class Isotonic(Document):
@@ -34,7 +30,7 @@ class Isotonic(Document):
         margins, log_odds = np.array(self.knots).T
         if (np.diff(margins) <= 0).any() or (np.diff(log_odds) < 0).any():
             raise ValueError("The knots must rise.")
-        if np.abs(log_odds).max() > _LOG_ODDS_LIMIT:
+        if np.abs(log_odds).max() > LOG_ODDS_LIMIT:
             raise ValueError("A knot gives a PD of 0 or 1.")
         return self
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import expit, logit, ndtr
 
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray, effective_count
+from counterlend_models.causal.logistic import log_losses
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.risk.findings import Estimate, Slice
 from counterlend_models.risk.metrics import Ranking, brier
@@ -42,8 +43,8 @@ class Scored:
         value, error = self.ranking.auc, self.ranking.auc_std_error
         if not 0 < value < 1:
             return Estimate(value=value, low=value, high=value)
-        ends = _normal(math.log(value / (1 - value)), error / (value * (1 - value)))
-        low, high = ((1 + math.tanh(end / 2)) / 2 for end in (ends.low, ends.high))
+        ends = _normal(logit(value), error / (value * (1 - value)))
+        low, high = expit([ends.low, ends.high]).tolist()
         return Estimate(value=value, low=low, high=high)
 
     @property
@@ -57,7 +58,7 @@ class Scored:
 
     def figures(self) -> dict[str, Estimate]:
         auc = self.auc
-        losses = -np.where(self.defaulted, np.log(self.pd), np.log1p(-self.pd))
+        losses = log_losses(self.defaulted.astype(np.float64), logit(self.pd))
         return {
             "auc": auc,
             "gini": Estimate(**{key: 2 * value - 1 for key, value in auc}),
