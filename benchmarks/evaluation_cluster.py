@@ -16,9 +16,10 @@ from counterlend.evaluation.partitioned import estimate_on_partitions
 from counterlend.evaluation.questions import Question
 
 
-def local_cluster() -> LocalCluster:
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    return LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options)
+def local_cluster(*, processes: bool) -> LocalCluster:
+    """Over TCP either way, so that tasks and their results are serialised."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    return LocalCluster(n_workers=2, threads_per_worker=1, processes=processes, **options)
 
 
 def write_parts(table: pl.DataFrame, folder: Path, parts: int) -> Path:
@@ -38,7 +39,7 @@ if __name__ == "__main__":
         "controls": list(data["controls"]),
         "folds": 3,
     }
-    with tempfile.TemporaryDirectory() as scratch, local_cluster() as cluster:
+    with tempfile.TemporaryDirectory() as scratch, local_cluster(processes=True) as cluster:
         frame.write_parquet(whole := Path(scratch, "whole.parquet"))
         alone = estimate_on_file(Question(tape=str(whole), **asked))
         split = Question(tape=str(write_parts(frame, Path(scratch, "parts"), 8)), **asked)

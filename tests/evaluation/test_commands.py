@@ -12,10 +12,11 @@ from counterlend.errors import InvalidInputError
 from counterlend.evaluation.entries import list_entries
 from counterlend.evaluation.rechecking import recheck
 from counterlend.releases.release import live_release
+from counterlend.settings import Settings
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.did import estimate_did
 from counterlend_models.simulator.lender import Lender
-from tests.support.bank import NAME
+from tests.support.bank import NAME, Bank
 from tests.support.commands import invoke
 
 RDD = "--outcome", "outcome", "--running", "running", "--cutoff", "660"
@@ -42,17 +43,24 @@ def estimate(bank, *words):
     return json.loads(invoke(bank, "estimate", *words, "--json"))
 
 
+@pytest.fixture(scope="module")
+def idle_bank(tmp_path_factory, bundle):
+    """Shared by the tests that store nothing."""
+    with Bank(Settings(tmp_path_factory.mktemp("idle")), bundle) as bank:
+        yield bank
+
+
 @pytest.fixture
 def scores(tmp_path):
     return saved(tmp_path / "scores.csv", worlds.threshold(np.random.default_rng(0))[0])
 
 
-def test_the_variation_comes_first_then_the_estimate_then_the_checks(sqlite_bank, tmp_path):
+def test_the_variation_comes_first_then_the_estimate_then_the_checks(idle_bank, tmp_path):
     data = worlds.officers(np.random.default_rng(0))[0]
     data["<b>who</script>"] = np.char.add("officer ", data.pop("officer").astype(str))
     words = "--outcome", "Outcome", "--treatment", "treatment", "--officer", "<b>who</script>"
     text = invoke(
-        sqlite_bank,
+        idle_bank,
         "estimate",
         "iv",
         saved(tmp_path / "a.csv", data),
@@ -69,14 +77,14 @@ def test_the_variation_comes_first_then_the_estimate_then_the_checks(sqlite_bank
 @pytest.mark.parametrize(
     "period", ["{0}", "2024-{0:02}-01", "{0}/15/2024", "{1}Q{2}", "Q{2} {1}", "{2}.{1}"]
 )
-def test_periods_may_be_numbers_dates_or_quarters(sqlite_bank, tmp_path, period):
+def test_periods_may_be_numbers_dates_or_quarters(idle_bank, tmp_path, period):
     data = worlds.rollout(np.random.default_rng(0), [4, 7, 99] * 4, periods=12, loans=5)[0]
     written = {
         "time": np.array([period.format(t + 1, 2020 + t // 4, t % 4 + 1) for t in data["time"]]),
         "treatment": np.where(data["treatment"], "yes", "no"),
     }
     words = [word for name in data for word in (f"--{name}", name)]
-    found = estimate(sqlite_bank, "did", saved(tmp_path / "a.csv", data | written), *words)
+    found = estimate(idle_bank, "did", saved(tmp_path / "a.csv", data | written), *words)
     assert found["estimate"] == pytest.approx(estimate_did(**data).estimate)
     assert {"std_error", "interval", "diagnostics"} <= found.keys()
 
@@ -93,19 +101,19 @@ def test_periods_may_be_numbers_dates_or_quarters(sqlite_bank, tmp_path, period)
         ((*RDD, "--html", "scores.csv"), "an .html file"),
     ],
 )
-def test_a_wrong_option_is_named(sqlite_bank, scores, words, message):
+def test_a_wrong_option_is_named(idle_bank, scores, words, message):
     with pytest.raises(InvalidInputError, match=message):
-        estimate(sqlite_bank, "rdd", scores, *words)
+        estimate(idle_bank, "rdd", scores, *words)
 
 
-def test_a_mistyped_number_does_not_turn_a_control_into_categories(sqlite_bank, tmp_path):
+def test_a_mistyped_number_does_not_turn_a_control_into_categories(idle_bank, tmp_path):
     data = worlds.encouraged(np.random.default_rng(0), 300)[0]
     data["income"] = np.r_[["12o0"], data["controls"]["income"][1:].astype(str)]
     words = [
         word for name in ("outcome", "treatment", "instrument") for word in (f"--{name}", name)
     ]
     with pytest.raises(InvalidInputError, match="row 2, column 'income'"):
-        estimate(sqlite_bank, "iv", saved(tmp_path / "a.csv", data), *words, "--controls", "income")
+        estimate(idle_bank, "iv", saved(tmp_path / "a.csv", data), *words, "--controls", "income")
 
 
 def test_a_registered_file_is_checked_again_as_it_changes(bank, scores):
@@ -143,7 +151,7 @@ def test_a_registered_file_is_checked_again_as_it_changes(bank, scores):
     assert "floor" not in standing()
 
 
-def test_a_cluster_of_processes_agrees_with_one_machine(sqlite_bank, tmp_path):
+def test_a_cluster_agrees_with_one_machine(idle_bank, tmp_path):
     rng = np.random.default_rng(0)
     data = worlds.confounded(rng, 3_000)[0]
     data["outcome"][::50] = np.nan
@@ -160,20 +168,19 @@ def test_a_cluster_of_processes_agrees_with_one_machine(sqlite_bank, tmp_path):
     write_parts(loans, tmp_path / "loans", 3)
 
     words = *DML, "--by", "kind", "--learner", "none"
-    with local_cluster() as cluster:
+    # The benchmark gives each worker a process, which takes seconds to start.
+    with local_cluster(processes=False) as cluster:
         there = "--scheduler", cluster.scheduler_address
-        spread = estimate(sqlite_bank, "dml", tmp_path / "parts", *words, *there)
-        invoke(sqlite_bank, "score", NAME, tmp_path / "loans", "--out", tmp_path / "scored", *there)
+        spread = estimate(idle_bank, "dml", tmp_path / "parts", *words, *there)
+        invoke(idle_bank, "score", NAME, tmp_path / "loans", "--out", tmp_path / "scored", *there)
         with pytest.raises(InvalidInputError, match="no column 'absent'"):
-            estimate(sqlite_bank, "dml", tmp_path / "parts", *words, "--cluster", "absent", *there)
+            estimate(idle_bank, "dml", tmp_path / "parts", *words, "--cluster", "absent", *there)
     for source in "whole.parquet", "parts":
-        alone = estimate(sqlite_bank, "dml", tmp_path / source, *words)
+        alone = estimate(idle_bank, "dml", tmp_path / source, *words)
         # Folds and learners are the same, so only the order of some sums may differ.
         assert spread["estimate"] == pytest.approx(alone["estimate"], abs=1e-4 * alone["std_error"])
         assert len(alone["diagnostics"]["segments"][0]["segments"]) == 3
-    invoke(
-        sqlite_bank, "score", NAME, tmp_path / "loans.parquet", "--out", tmp_path / "one.parquet"
-    )
+    invoke(idle_bank, "score", NAME, tmp_path / "loans.parquet", "--out", tmp_path / "one.parquet")
     assert (
         pl.read_parquet(tmp_path / "scored")
         .drop("row")
@@ -181,16 +188,16 @@ def test_a_cluster_of_processes_agrees_with_one_machine(sqlite_bank, tmp_path):
     )
 
 
-def test_months_that_are_one_number_are_refused(sqlite_bank, tmp_path):
+def test_months_that_are_one_number_are_refused(idle_bank, tmp_path):
     data = worlds.rollout(np.random.default_rng(0), [4, 99] * 4, periods=12, loans=5)[0]
     data["time"] = np.char.add("2024.", (data["time"] + 1).astype(str))
     words = [word for name in data for word in (f"--{name}", name)]
     with pytest.raises(InvalidInputError, match="one number"):
-        estimate(sqlite_bank, "did", saved(tmp_path / "a.csv", data), *words)
+        estimate(idle_bank, "did", saved(tmp_path / "a.csv", data), *words)
 
 
 @pytest.mark.parametrize("source", ["whole.parquet", "parts"])
-def test_a_confounder_with_too_many_levels_to_learn_is_refused(sqlite_bank, tmp_path, source):
+def test_a_confounder_with_too_many_levels_to_learn_is_refused(idle_bank, tmp_path, source):
     rng, dealer = np.random.default_rng(0), np.arange(2_000) % 400
     x0, x1, own, luck = rng.normal(size=(4, 2_000))
     push = rng.normal(size=400)[dealer]
@@ -200,4 +207,4 @@ def test_a_confounder_with_too_many_levels_to_learn_is_refused(sqlite_bank, tmp_
     table.write_parquet(tmp_path / "whole.parquet")
     write_parts(table, tmp_path / "parts", 2)
     with pytest.raises(NotIdentifiedError, match=r"kind is not held fixed.*levels differ in t"):
-        estimate(sqlite_bank, "dml", tmp_path / source, *DML)
+        estimate(idle_bank, "dml", tmp_path / source, *DML)
