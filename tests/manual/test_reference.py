@@ -17,7 +17,7 @@ from counterlend.releases import product_file
 from counterlend.server import job_runner
 from counterlend.tapes import absee_xml, cells, delimited, files, typed_formats
 from counterlend.training.importing import boosters, score_tables
-from counterlend_models import expressions, features, forest, product
+from counterlend_models import expression_syntax, features, forest, product
 from counterlend_models.causal import settings as causal
 from counterlend_models.evaluation import panel
 from counterlend_models.risk.settings import ModelSettings
@@ -76,7 +76,7 @@ def in_the_code():
         "Features": [product.MAX_FEATURES, most(features.Feature, "sentinels")],
         "Rules": [most(product.Policy, "rules")],
         "A reason": [most(features.Sentence)],
-        "An expression": [expressions.MAX_LENGTH, expressions.MAX_DEPTH],
+        "An expression": [expression_syntax.MAX_LENGTH, expression_syntax.MAX_DEPTH],
         "Holdout bands": [most(product.Holdout, "bands")],
         "Trees in training": [most(ModelSettings, "trees"), most(ModelSettings, "depth")],
         "Treatments": [causal.MAX_TREATMENTS],
