@@ -100,6 +100,16 @@ def test_a_model_at_odds_with_its_tape_does_not_hide_drift(bundle):
     assert len(found) == len(set(found))
 
 
+def test_nor_does_an_input_that_was_always_sent_the_wrong_way_round(bundle):
+    plant = replace(PLANTS["credit score was always mirrored"], risk=lambda x: 0.7 * late(x))
+
+    def late(columns):
+        return np.arange(len(columns["income"])) >= 6 * 1_200
+
+    found = raised(monitor(bundle, *lent(bundle, plant)))
+    assert found == [("sign_flip", "credit_score"), ("conditional_drift", None)]
+
+
 def test_defaults_say_nothing_of_a_model_of_rejections(bundle):
     product = changed(bundle.product, outcome={"purpose": "underwriter"}, holdout={"epsilon": 0})
     history = lent(bundle, PLANTS["everyone's odds rise by 60%"], per_month=300)

@@ -91,12 +91,12 @@ class _Changing(Lender):
         return replace(people, columns=columns, true_pd=pd, defaults=rng.random(count) < pd)
 
 
-def lend(bundle, plant, *, per_month, rng, months=24, soft_effect=0.0):
+def lend(bundle, plant, *, per_month, rng, months=24, soft_effect=0.0, lender=None):
     """The book after so many months, the features as sent, and the days when reports arrived."""
     product, count = bundle.product, months * per_month
     last = min(int(plant.months * per_month), count)
     applications = simulate_applications(
-        _Changing(soft_effect, plant, last),
+        lender or _Changing(soft_effect, plant, last),
         start=START,
         months=months,
         per_month=per_month,

@@ -47,6 +47,10 @@ def _print_inputs(inputs: Inputs) -> None:
         return
     window = inputs.current
     say(f"Inputs ({counted(window.rows, 'applicant')} from {window.first_day}): {inputs.reading}")
+    say(
+        "Rates read reference→now. Unfamiliar: a level that was rare or unseen in training, or a "
+        "number far outside its range."
+    )
     shown = [one for at, one in enumerate(inputs.features) if at < _FEATURES_SHOWN or one.alert]
     print_table(
         ["Feature", "PSI", "Missing", "Unfamiliar", "Alert"],
@@ -95,11 +99,13 @@ def _print_calibration(calibration: Calibration) -> None:
 def _print_signs(signs: Signs) -> None:
     say(f"Sign probe: {signs.reading}")
     if signs.probes:
+        say("What each change does to the PD, in points: by the model, and as estimated by DML.")
         print_table(
-            ["Feature", "Loans", "Model", "DML, PD points", "Verdict"],
+            ["Feature", "Change", "Loans", "Model", "DML", "Verdict"],
             (
                 [
                     probe.feature,
+                    probe.change.replace("one standard deviation", "1 SD"),
                     probe.source,
                     f"{100 * (probe.model_response or 0):+.1f}",
                     _points(probe.estimate),

@@ -26,6 +26,8 @@ _Row = TypeVar("_Row", GroupRatios, GroupGap, GroupCalibration)
 def print_fairness(report: FairnessReport, *, everything: bool = False) -> None:
     kind = "Shadow decisions" if report.shadow else "Final decisions"
     say(f"{kind} from {report.since} to {report.as_of}. {report.reading}")
+    for alert in report.alerts:
+        say(f"ALERT {alert.code}. {alert.reading} {alert.action}")
     if any(attribute.gaps.groups for attribute in report.attributes):
         say(
             "Intervals are 95%. ! marks an alert, and ? a ratio that is outside its limit "
@@ -33,8 +35,6 @@ def print_fairness(report: FairnessReport, *, everything: bool = False) -> None:
         )
     for attribute in report.attributes:
         _print_attribute(report, attribute, everything)
-    for alert in report.alerts:
-        say(f"ALERT {alert.code}. {alert.reading} {alert.action}")
     say(*(f"Warning: {warning}" for warning in report.warnings))
 
 
@@ -62,7 +62,12 @@ def _print_attribute(report: FairnessReport, found: AttributeReport, everything:
 
     loans = f" on decisions from {report.matured_from} to {report.matured_to}"
     say(f"Calibration{loans if report.matured_to else ''}. {found.calibration.reading}")
-    header = ["Loans", "Predicted", "Observed, %", "Over others'"]
+    if found.calibration.groups:
+        say(
+            "Predicted and observed stand for all its applicants whom the holdout could reach. The "
+            "ratio is its loans' default rate over that of other groups' loans at the same PD."
+        )
+    header = ["Loans", "Predicted", "Observed, %", "Ratio"]
     _table(header, found.calibration.groups, None if everything else shown, _calibration_cells)
 
 

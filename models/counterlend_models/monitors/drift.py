@@ -38,7 +38,7 @@ _RETRAIN = (
     "reported, then run `counterlend retrain` and compare the challenger."
 )
 _REVIEW_APPROVALS = (
-    "The loans that the policy approved do not explain it, so look at manual approvals, and at "
+    "The loans that the policy approved do not show it, so look at manual approvals, and at "
     "what changed in underwriting or in `counterlend history` between the two windows."
 )
 
@@ -75,14 +75,12 @@ def drift_report(
         (split, p_value), shift = drift_split(book, windows), policy_shift(book, windows)
         calibration, miscalibrated = check_calibration(book, windows, same_meaning=same_meaning)
         # Each of these would also set off those after it, so the first names the cause.
-        on_outcomes = (
-            on_outcomes
-            or _changed_relationship(book, windows, split)
-            or _changed_level(split, p_value, shift, _has_caught_up(book, windows, calibration))
-            or miscalibrated
+        changed = _changed_relationship(book, windows, split) or _changed_level(
+            split, p_value, shift, _has_caught_up(book, windows, calibration)
         )
         # A drift that mature vintages already show would be raised again by those after them.
-        has_drifted = any(alert.code != "miscalibrated" for alert in on_outcomes)
+        has_drifted = bool(changed or on_outcomes)
+        on_outcomes = on_outcomes + _apart_from(bundle, changed, on_outcomes) or miscalibrated
         since = split.current.first_day if split.current and has_drifted else None
         arrears, early = early_arrears(book, since)
         feed, stale = check_feed(log, deliveries)
@@ -117,6 +115,16 @@ def drift_report(
         months=by_month(book),
         notes=_notes(bundle, book, windows),
     )
+
+
+def _apart_from(bundle: Bundle, changed: list[Alert], signs: list[Alert]) -> list[Alert]:
+    """A flip explains a change in its own feature's tie. One that stands must hide no other."""
+    flipped, features = {alert.subject for alert in signs}, bundle.product.feature_set
+    return [
+        alert
+        for alert in changed
+        if not (alert.subject and features.with_inputs([alert.subject]) & flipped)
+    ]
 
 
 def _changed_relationship(book: Book, windows: Vintages, split: Split) -> list[Alert]:

@@ -127,7 +127,7 @@ def _matured(log: DecisionLog, product: Product, days: int, shadow: bool) -> Mat
 
 def _reading(population: Population, attributes: list[AttributeReport]) -> str:
     if not len(population.rows):
-        return f"There are no decisions since {population.since}."
+        return "There are no decisions in the window."
     if not attributes:
         return (
             f"No attribute is given for {MIN_NAMED} applicants yet. Send protected attributes in "

@@ -57,7 +57,7 @@ def check_feed(log: DecisionLog, deliveries: Mapping[dt.date, int]) -> tuple[Fee
     ]
     reading = (
         f"The last report on a loan's performance arrived on {last}, {counted(silent, 'day')} "
-        f"ago, and this feed is allowed {allowed}."
+        f"ago. This feed counts as stale after {allowed} days of silence."
     )
     alerts = []
     if silent > allowed and len(running) >= _MIN_LOANS and expected >= _MIN_EXPECTED:

@@ -60,8 +60,7 @@ def _manual_change(loans: Compared, manual: BoolArray) -> Addition | None:
     if np.bincount(2 * loans.recent + manual, minlength=4).min() < _MIN_OF_A_KIND:
         return None
     recent, chosen = loans.recent.astype(float), manual.astype(float)
-    # A slope for each window, or a change among all risky loans would be laid to people.
-    base = [*loans.controls, recent, chosen, recent * loans.controls[0]]
+    base = [*loans.controls, recent, chosen]
     return add_terms(loans.defaulted, base, recent * chosen, loans.risk)
 
 
