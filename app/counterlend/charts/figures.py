@@ -8,6 +8,7 @@ Figure: TypeAlias = dict[str, Any]
 
 # Told apart with any form of colour blindness.
 BLUE, ORANGE, GREY, SLATE = "#0b62a4", "#d55e00", "#cbd2d9", "#7b8794"
+_BARE = {"showgrid": False, "zeroline": False}
 _MAX_LABEL = 26
 
 
@@ -36,7 +37,7 @@ def label_text(text: str, most: int) -> str:
 
 def labelled_axis(labels: Sequence[str], most: int = _MAX_LABEL) -> Figure:
     ticks = [label_text(label, most) for label in labels]
-    return {"tickvals": list(range(len(labels))), "ticktext": ticks, "showgrid": False}
+    return {"tickvals": list(range(len(labels))), "ticktext": ticks} | _BARE
 
 
 def share_axis(title: str) -> Figure:

@@ -41,8 +41,12 @@ CODES = {
 }
 
 
+def state_code(level: str) -> str | None:
+    return CODES.get(level.casefold())
+
+
 def are_states(levels: Collection[str]) -> bool:
-    known = sum(level in CODES for level in levels)
+    known = sum(state_code(level) is not None for level in levels)
     return known >= 2 and known >= 0.7 * len(levels)
 
 
@@ -55,8 +59,8 @@ class Tile(NamedTuple):
 def tile_map(
     tiles: Mapping[str, Tile], low: float, high: float, colours: list[list[Any]], *, absent: str
 ) -> Figure:
-    """`tiles` are keyed by a spelling in CODES, and any other is left out."""
-    found = {CODES.get(spelling): tile for spelling, tile in tiles.items()}
+    """`tiles` are keyed by a state's code or name, and any other is left out."""
+    found = {state_code(spelling): tile for spelling, tile in tiles.items()}
     shades: list[list[float | None]] = [[None] * 11 for _ in range(8)]
     texts, hovers = [], []
     for code, (column, row) in TILES.items():

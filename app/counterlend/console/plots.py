@@ -51,7 +51,7 @@ def by_row(
     traces: list[Figure], labels: Sequence[str], x: Figure, *, most: int = 22, **layout: Any
 ) -> Figure:
     """One row for each label, from the top down. Traces place their rows at y = 0, 1, 2…"""
-    y = labelled_axis(labels, most) | {"range": [len(labels) - 0.5, -0.5], "zeroline": False}
+    y = labelled_axis(labels, most) | {"range": [len(labels) - 0.5, -0.5]}
     layout = {"height": 110 + (30 if len(labels) < 20 else 18) * len(labels), **layout}
     return make_figure(traces, x=x, y=y, **{"showlegend": len(traces) > 1, **layout})
 

@@ -38,7 +38,7 @@ def drift(visit: Visit) -> View:
         "score": _distribution(inputs["score"], "The score, then and now"),
         "split": _split(report["split"]),
         "arrears": _arrears(report["arrears"]),
-        "months": _months(report["months"]),
+        "months": _months([one for one in report["months"] if one["month"] < report["as_of"][:7]]),
     }
     context = {"reports": reports, "report": report, "features": features, "chosen": chosen}
     return View("drift.html", context, charts)
@@ -136,6 +136,7 @@ def _arrears(arrears: Report) -> Chart | None:
 
 
 def _months(months: list[Report]) -> Chart | None:
+    """Without the month in progress, whose few days would look like a trend."""
     if len(months) < 2:
         return None
     series = {

@@ -1,7 +1,7 @@
 """The fairness page, for one attribute at a time."""
 
 from counterlend.charts.figures import BLUE, GREY, ORANGE, SLATE, share_axis
-from counterlend.charts.states import CODES, Tile, are_states, tile_map
+from counterlend.charts.states import Tile, are_states, state_code, tile_map
 from counterlend.console.formats import interval
 from counterlend.console.plots import ENDS, Report, by_row, estimates, rule, spread
 from counterlend.console.reports import latest
@@ -29,7 +29,7 @@ def fairness(visit: Visit) -> View:
     ratios = (band or chosen)["ratios"]
     is_map = are_states([one["group"] for one in chosen["ratios"]["groups"]])
     names = {one["group"]: one["group"] for one in chosen["ratios"]["groups"]}
-    names |= {name: CODES[name] for name in names if is_map and name in CODES}
+    names |= {name: state_code(name) or name for name in names if is_map}
     charts = {
         "map": _map(ratios) if is_map else None,
         "approval": _ratios(ratios, names, "approval"),
@@ -87,7 +87,7 @@ def _ratios(ratios: Report, names: dict[str, str], kind: str) -> Chart | None:
 
 
 def _map(ratios: Report) -> Chart | None:
-    groups = [one for one in _measured(ratios, "approval") if one["group"] in CODES]
+    groups = [one for one in _measured(ratios, "approval") if state_code(one["group"])]
     if not groups:
         return None
     tiles = {
@@ -102,12 +102,14 @@ def _map(ratios: Report) -> Chart | None:
     alerts = sum(one["approval_status"] == "alert" for one in groups)
     return Chart(
         title="Approval rate by state, against the highest",
-        reading=f"Four-fifths of the highest rate is missed by {below or 'none'} of "
-        f"{counted(len(groups), 'state')} with enough applicants"
-        + (f", and by more than chance can explain in {alerts or 'none'}." if below else "."),
+        reading=f"Of {counted(len(groups), 'state')} with enough applicants, "
+        f"{counted(below, 'is', 'are') if below else 'none is'} below four-fifths of the highest"
+        + (f", {alerts} of them clearly." if alerts else ", perhaps by chance." if below else "."),
         figure=tile_map(tiles, 2 * _FOUR_FIFTHS - 1, 1, _SHADES, absent="too few applicants"),
         header=["state", "applicants", "approval_ratio", *ENDS],
-        rows=[[CODES[x["group"]], x["applicants"], *spread(x["approval_ratio"])] for x in groups],
+        rows=[
+            [state_code(x["group"]), x["applicants"], *spread(x["approval_ratio"])] for x in groups
+        ],
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from starlette.responses import Response
 
 from counterlend.charts.figures import BLUE, GREY
-from counterlend.console.formats import points
+from counterlend.console.formats import points, value
 from counterlend.console.pages.decision import as_number, decision_of
 from counterlend.console.plots import ENDS, Report, by_row, estimates, rule
 from counterlend.console.routing import Pages
@@ -72,7 +72,7 @@ def answered(visit: Visit) -> View:
         stored = get_answer(connection, visit.caller, visit.name, wanted)
     decision, release = _subject(visit, stored.decision_id)
     features, changes = (orjson.loads(x or "{}") for x in (stored.features, stored.intervention))
-    answer = orjson.loads(stored.answer) | {"asked_at": stored.recorded_at}
+    answer = orjson.loads(stored.answer) | {"asked_at": stored.recorded_at, "changes": changes}
     answer["model_version"] = visit.service.catalogue.archive.get(stored.release_id).model_version
     return _view(decision, release, _as_typed(features, changes), answer=answer)
 
@@ -94,15 +94,15 @@ def _parsed(text: str, kind: Kind) -> object:
 def _as_typed(features: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, str]:
     """The form's fields, as someone would have filled them in."""
 
-    def text(value: object) -> str:
-        if isinstance(value, bool):
-            return "yes" if value else "no"
-        return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    def text(one: object) -> str:
+        if isinstance(one, bool):
+            return value(one)
+        return repr(one).removesuffix(".0") if isinstance(one, float) else str(one)
 
-    fields = {f"feature.{name}": text(value) for name, value in features.items()}
+    fields = {f"feature.{name}": text(one) for name, one in features.items()}
     for name, change in changes.items():
-        [(how, value)] = change.items()
-        fields |= {f"how.{name}": how, f"change.{name}": text(value)}
+        [(how, amount)] = change.items()
+        fields |= {f"how.{name}": how, f"change.{name}": text(amount)}
     return fields
 
 
@@ -136,9 +136,14 @@ def _change(answer: Report) -> Chart:
         estimates([causal], [0], "Estimated effect", BLUE, along="x", form="+.2%"),
         {"x": [rescored], "y": [1], "mode": "markers", "marker": mark, "hoverinfo": "x"},
     ]
+    changes = " and ".join(
+        f"{name} {how} {value(amount)}"
+        for name, asked in answer["changes"].items()
+        for how, amount in asked.items()
+    )
     return Chart(
         title="The change in PD",
-        reading=f"Making this change would move the PD by {points(change, 2)} points "
+        reading=f"Changing {changes} would move the PD by {points(change, 2)} points "
         f"({points(low, 2)} to {points(high, 2)}), where merely re-scoring says "
         f"{points(rescored, 2)}.",
         figure=by_row(

@@ -12,7 +12,8 @@ function dragCutOff(plot, slider, cutOffs, { margin, shapes, xaxis }) {
   const readouts = plot.closest(".card").querySelectorAll("[data-cut-off]");
   const fixed = [...shapes];
   const show = () => {
-    const chosen = slider.valueAsNumber;
+    const distances = cutOffs.map((x) => Math.abs(x - slider.valueAsNumber));
+    const chosen = distances.indexOf(Math.min(...distances));
     readouts.forEach((readout, index) => (readout.hidden = index !== chosen));
     slider.setAttribute("aria-valuetext", readouts[chosen].dataset.cutOff);
     const x = cutOffs[chosen];
@@ -26,8 +27,7 @@ function dragCutOff(plot, slider, cutOffs, { margin, shapes, xaxis }) {
   const follow = (event) => {
     const box = plot.getBoundingClientRect();
     const across = (event.clientX - box.left - margin.l) / (box.width - margin.l - margin.r);
-    const distances = cutOffs.map((x) => Math.abs(x - across * xaxis.range[1]));
-    slider.value = distances.indexOf(Math.min(...distances));
+    slider.value = across * xaxis.range[1];
     show();
   };
   plot.classList.add("dragged");
