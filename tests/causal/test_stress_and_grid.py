@@ -29,9 +29,11 @@ def test_a_stress_is_the_sum_of_its_loans_answers(trained, loans, monkeypatch):
     assert "missing" in stress.unanswered[0].reason
     total = sum(answer.pd_change for answer in answers)
     assert stress.answered.default_rate.change == pytest.approx(total / len(answers))
-    assert stress.portfolio.default_rate.change == pytest.approx(total / 3_000)
+    everyone = trained["model"].pd(trained["product"].feature_set.derive(book))
+    reach = everyone[segment].sum() / sum(answer.pd for answer in answers)
+    assert stress.portfolio.default_rate.change == pytest.approx(reach * total / 3_000)
     loss = sum(answer.expected_loss_change for answer in answers)
-    assert stress.portfolio.expected_loss.change == pytest.approx(loss)
+    assert stress.answered.expected_loss.change == pytest.approx(loss)
     declined = sum(answer.counterfactual_decision == "decline" for answer in answers)
     assert stress.decisions_after["decline"] == declined
 
@@ -63,6 +65,15 @@ def test_a_stress_recovers_the_true_change_in_expected_loss(trained, loans):
     truth = 0.6 * changes @ book.columns["loan_amount"]
     # Three standard errors.
     assert found.change == pytest.approx(truth, abs=0.77 * np.ptp(found.interval))
+
+
+def test_loans_that_a_stress_takes_beyond_the_data_still_count(trained, loans):
+    shock, amount = {"loan_amount": Change(times=1.3)}, loans.columns["loan_amount"]
+    stress = stress_portfolio(supplied=loans.columns, intervention=shock, **trained)
+    later = Lender().true_pd(loans.columns | {"loan_amount": 1.3 * amount}, loans.soft_information)
+    truth, found = 0.6 * (1.3 * later - loans.true_pd) @ amount, stress.portfolio.expected_loss
+    assert found.interval[0] < truth < found.interval[1]
+    assert stress.answered.expected_loss.interval[1] < 0.9 * truth
 
 
 def test_a_stress_that_leaves_the_data_is_refused(trained, loans):

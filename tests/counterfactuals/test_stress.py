@@ -42,8 +42,8 @@ def test_the_book_a_tape_and_the_single_answers_agree(bank, tmp_path):
     loss = sum(one.get("expected_loss_change", 0) for one in singles)
     assert loss > 0
     assert of_book.portfolio.rows == len(book)
-    assert of_book.portfolio.expected_loss.change == pytest.approx(loss)
-    assert sent["portfolio"]["expected_loss"]["change"] == pytest.approx(loss)
+    assert of_book.answered.expected_loss.change == pytest.approx(loss)
+    assert sent["answered"]["expected_loss"]["change"] == pytest.approx(loss)
     assert of_tape["stress"] == sent
     printed = invoke(bank, "stress", NAME, tmp_path / "book.csv", *options)
     low, high = of_book.portfolio.expected_loss.interval

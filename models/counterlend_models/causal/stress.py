@@ -56,7 +56,7 @@ class Unanswered:
 class Stress:
     segment_rows: int
     answered: Totals  # the rows of the segment that could be answered
-    portfolio: Totals  # every row; the unanswered and those outside the segment are unchanged
+    portfolio: Totals  # every row; the unanswered change in the same proportion as the answered
     unanswered: list[Unanswered]
     # What the policy makes of the answered rows, from their re-scored PDs.
     decisions_before: dict[Verdict, int]
@@ -117,6 +117,7 @@ class _Tally:
         self._product, self._model, self._effects = product, model, effects
         self._intervention = intervention
         self._everyone, self._before, self._after, self._rescored = np.zeros((4, 2))
+        self._segment = np.zeros(2)
         self._gradient = np.zeros((2, len(effects.covariance)))
         self._verdicts = np.zeros((2, len(VERDICTS)), dtype=np.int64)
         self._refused: Counter[Refusal] = Counter()
@@ -130,6 +131,7 @@ class _Tally:
         exposed = now.amount * severity
         losses = np.nan_to_num(now.pd * exposed)
         self._everyone += now.pd.sum(), losses.sum()
+        self._segment += now.pd[chosen].sum(), losses[chosen].sum()
         self._unpriced += int(np.isnan(exposed).sum())
         moves = move(product, effects, now.columns, self._targets(supplied, chosen))
         answered = chosen.copy()
@@ -177,15 +179,18 @@ class _Tally:
         if left_out:
             warnings.append(
                 f"{left_out:,} of the segment's {segment_rows:,} loans cannot be answered. The "
-                "portfolio's figures count them as unchanged, so they miss those loans' change."
+                "portfolio's figures take their PDs and losses to change in the same proportion as "
+                "the others'."
             )
         if priced and self._unpriced:
             warnings.append(f"{self._unpriced:,} loans have no amount, and so no expected loss.")
         before, after = (dict(zip(VERDICTS, row, strict=True)) for row in self._verdicts.tolist())
+        # The unanswered are often the riskiest, so leaving them unchanged would flatter the book.
+        reach = np.divide(self._segment, self._before, out=np.ones(2), where=self._before > 0)
         return Stress(
             segment_rows=segment_rows,
-            answered=self._totals(segment_rows - left_out, self._before, priced),
-            portfolio=self._totals(count, self._everyone, priced),
+            answered=self._totals(segment_rows - left_out, self._before, np.ones(2), priced),
+            portfolio=self._totals(count, self._everyone, reach, priced),
             unanswered=[
                 Unanswered(
                     why.field, why.reason, rows, float(self._refused_loss[why]) if priced else None
@@ -199,9 +204,11 @@ class _Tally:
             warnings=warnings,
         )
 
-    def _totals(self, rows: int, base: FloatArray, priced: bool) -> Totals:
+    def _totals(self, rows: int, base: FloatArray, reach: FloatArray, priced: bool) -> Totals:
+        """`reach` multiplies the answered loans' changes."""
         margins = self._effects.margins_of_error(self._gradient)
-        sums = np.array([base, self._after - self._before, margins, self._rescored - self._before])
+        changes = np.array([self._after - self._before, margins, self._rescored - self._before])
+        sums = np.vstack([base, reach * changes])
         rate, loss = (
             Shift(before, before + change, change, (change - margin, change + margin), rescored)
             for before, change, margin, rescored in (sums / [rows, 1]).T.tolist()
