@@ -90,6 +90,14 @@ def test_a_model_that_was_always_too_hopeful_is_miscalibrated_and_has_not_drifte
     assert raised(monitor(hopeful, *lent(hopeful))) == [("miscalibrated", None)]
 
 
+def test_a_miss_that_is_short_of_an_alert_does_not_read_as_all_clear(bundle, healthy):
+    book, *rest = healthy
+    report = monitor(bundle, replace(book, pd=book.pd / 1.25), *rest)
+    assert report.alerts == []
+    assert "Watch the calibration: approved applicants default at" in report.reading
+    assert "Watch" not in monitor(bundle, *healthy).reading
+
+
 def test_a_model_at_odds_with_its_tape_does_not_hide_drift(bundle):
     document = bundle.model_dump()
     for effect in document["effects"]["fitted"].values():

@@ -61,19 +61,19 @@ def test_each_applicant_counts_once_by_the_final_word(bank):
     decide(bank, 30, GOOD, state="GA")
 
     found = report(bank)
-    assert rates(found) == {"ga": (40, 0.6, 0.35), "tx": (40, 1, 0), "ny": (12, None, None)}
+    assert rates(found) == {"GA": (40, 0.6, 0.35), "TX": (40, 1, 0), "NY": (12, None, None)}
     assert (found.applications, found.applicants, found.open_referrals) == (96, 95, 2)
     [state] = found.attributes
     assert (state.attribute, state.not_given, state.distinct_groups) == ("state", 1, 4)
     assert state.gaps.groups[0].by_policy == pytest.approx(21 / 40 - 1)
     assert "shadow mode" in found.warnings[0]
     assert "No vintage is mature" in state.calibration.reading
-    assert rates(report(bank, as_of="2026-03-11"))["ga"] == (40, 23 / 40, 13 / 40)
+    assert rates(report(bank, as_of="2026-03-11"))["GA"] == (40, 23 / 40, 13 / 40)
     assert report(bank, days=2).applicants == 1
-    assert rates(report(bank, shadow=True)) == {"ga": (30, 1, 0), "tx": (30, 0, 1)}
+    assert rates(report(bank, shadow=True)) == {"GA": (30, 1, 0), "TX": (30, 0, 1)}
     erase_subject(bank.database, bank.actor, Subject(applicant_id="again"))
     after = report(bank)
-    assert (rates(after)["ga"], after.attributes[0].not_given) == ((39, 24 / 39, 13 / 39), 2)
+    assert (rates(after)["GA"], after.attributes[0].not_given) == ((39, 24 / 39, 13 / 39), 2)
 
 
 def test_biased_underwriters_are_found_through_the_command(bank):
@@ -112,12 +112,13 @@ def test_the_route_runs_the_same_job(sqlite_bank, monkeypatch):
     bank = sqlite_bank
     monkeypatch.setattr("counterlend.api.jobs.WAIT_SECONDS", 0)
     decide(bank, 30, GOOD, sex="f")
-    decide(bank, 30, RISKY, sex="female")
+    decide(bank, 25, RISKY, sex="Female")
+    decide(bank, 5, RISKY, sex="FEMALE")
     waiting = bank.client.get(f"/v1/products/{NAME}/reports/fairness", params={"days": 7})
     perform(bank.database, bank.clock, Claims(bank.database, bank.clock).take())
     found = bank.client.get(waiting.json()["location"]).json()
     assert found == orjson.loads(orjson.dumps(report(bank, days=7)))
-    assert '"f" and "female" count apart' in found["warnings"][0]
+    assert '"f" and "Female" count apart' in found["warnings"][0]
 
 
 @pytest.mark.parametrize("options", [{"days": 0}, {"days": 10**9}, {"window": 3}, {"as_of": "May"}])

@@ -1,9 +1,11 @@
 """The fairness report, from the stored log."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Any
 
+import orjson
 import polars as pl
 import sqlalchemy as sa
 from dateutil.relativedelta import relativedelta
@@ -19,9 +21,10 @@ from counterlend.outcomes.inputs import as_columns, decode_features
 from counterlend.outcomes.log import load_log
 from counterlend.outcomes.period import READ_SECONDS, Period, start_of
 from counterlend.validation import validated
-from counterlend_models.arrays import Columns
+from counterlend_models.arrays import Columns, normalise_level
 from counterlend_models.assessment import REFER, VERDICTS
-from counterlend_models.holdout.log import DecisionLog
+from counterlend_models.holdout.log import DecisionLog, Grouping
+from counterlend_models.monitors.alerts import MIN_NAMED
 from counterlend_models.monitors.fairness import report_on
 from counterlend_models.monitors.fairness_controls import Sampled, control_names
 from counterlend_models.monitors.fairness_population import Latest, Population, merge_spellings
@@ -104,7 +107,23 @@ def _load(connection: sa.Connection, window: _Window) -> tuple[DecisionLog, Late
         waiting=(frame["answer"] == _WAITING).to_numpy(),
     )
     groups = merge_spellings(log.groups, lambda levels: _POSTAL_CODES if are_states(levels) else {})
+    spellings = _spellings(frame["groups"])
+    groups = {name: _respelled(grouping, spellings) for name, grouping in groups.items()}
     return replace(log, groups=groups), latest, frame.select("application_key", "sequence")
+
+
+def _spellings(stored: pl.Series) -> dict[str, str]:
+    """For each level, the way that callers wrote it most, if that is common enough to quote."""
+    sent = Counter[str]()
+    for text, count in stored.drop_nulls().value_counts().iter_rows():
+        sent.update({value.strip(): count for value in orjson.loads(text).values()})
+    common = sorted((count, value) for value, count in sent.items() if count >= MIN_NAMED)
+    return {normalise_level(value) or "": value for _, value in common}
+
+
+def _respelled(grouping: Grouping, spellings: dict[str, str]) -> Grouping:
+    known = CODES if are_states(grouping.levels) else spellings
+    return replace(grouping, levels=tuple(known.get(level, level) for level in grouping.levels))
 
 
 def _features(connection: sa.Connection, product: Product, keys: pl.DataFrame) -> Columns | None:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc, ndtri
-from scipy.stats import rankdata
+from scipy.special import chdtrc
 
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray, logit
 from counterlend_models.causal.effects import Z_95
-from counterlend_models.causal.logistic import Logistic, fit_logistic, with_intercept
+from counterlend_models.causal.logistic import Logistic, fit_logistic, normal_scores, with_intercept
 from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.holdout.labels import LoanEvents
@@ -50,13 +49,6 @@ class Book:
     def terms(self, rows: IntArray) -> dict[str, FloatArray]:
         found = {name: feature_terms(values[rows]) for name, values in self.columns.items()}
         return {name: block for name, block in found.items() if block.size}
-
-
-def normal_scores(values: FloatArray) -> FloatArray:
-    """Ranks on a normal scale, which no outlier can sway. A missing value takes the middle."""
-    known, scores = np.isfinite(values), np.zeros(len(values))
-    scores[known] = ndtri(rankdata(values[known]) / (known.sum() + 1))
-    return scores
 
 
 def feature_terms(values: NDArray[Any]) -> FloatArray:

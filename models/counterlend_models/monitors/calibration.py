@@ -19,6 +19,7 @@ from counterlend_models.monitors.windows import Vintages, one_each, window_of
 
 # No model is exact, so the test is that defaults are beyond this factor of those predicted.
 TOLERANCE = 1.25
+_DOUBTFUL = 1.15
 _MATERIAL_GAP = 0.005
 _EDGES = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.4, 1])
 
@@ -73,6 +74,24 @@ def check_calibration(
         "is live choose the cut-off from `counterlend report cutoff`, which uses real outcomes."
     )
     return section, [Alert("miscalibrated", None, reading, action)]
+
+
+def doubt(calibration: Calibration, *, same_meaning: bool) -> str | None:
+    """A sentence on the segments whose 95% interval leaves out a PD that is materially off."""
+    parts = []
+    for who, segment in (
+        ("approved applicants", calibration.approved),
+        ("referred and declined ones", calibration.holdout),
+    ):
+        if not (segment and segment.predicted and segment.default_rate.interval):
+            continue
+        rate, pd = segment.default_rate.estimate or 0.0, segment.predicted
+        low, high = segment.default_rate.interval
+        too_many = low > pd and rate >= pd * _DOUBTFUL
+        too_few = same_meaning and high < pd and rate <= pd / _DOUBTFUL
+        if (too_many or too_few) and abs(rate - pd) >= _MATERIAL_GAP:
+            parts.append(f"{who} default at {rate:.1%} against {pd:.1%} predicted")
+    return f"Watch the calibration: {', and '.join(parts)}." if parts else None
 
 
 def _sentence(who: str, segment: Segment) -> str:

@@ -10,12 +10,13 @@ from counterlend_models.bundle import Bundle
 from counterlend_models.monitors.alerts import Alert
 from counterlend_models.monitors.arrears import early_arrears
 from counterlend_models.monitors.book import MOST_FEATURES, Book
-from counterlend_models.monitors.calibration import TOLERANCE, check_calibration
+from counterlend_models.monitors.calibration import TOLERANCE, check_calibration, doubt
 from counterlend_models.monitors.drift_results import (
     Arrears,
     Calibration,
     DriftReport,
     Feed,
+    Inputs,
     PolicyShift,
     Split,
 )
@@ -84,6 +85,7 @@ def drift_report(
         since = split.current.first_day if split.current and has_drifted else None
         arrears, early = early_arrears(book, since)
         feed, stale = check_feed(log, deliveries)
+        warning = None if on_outcomes else doubt(calibration, same_meaning=same_meaning)
     else:
         why = "This model predicts an underwriter's rejection, so defaults say nothing of it."
         split, shift = Split(reading=why), PolicyShift(reading=why)
@@ -92,7 +94,7 @@ def drift_report(
             Arrears(reading=why),
             Feed(reading=why),
         )
-        early, stale = [], []
+        early, stale, warning = [], [], None
     at_fault = {one.name for one in inputs.features if one.follows or one.alert in _BROKEN}
     alerts += [alert for alert in on_tape + on_outcomes if alert.subject not in at_fault]
     alerts += early + by_people + stale
@@ -100,7 +102,7 @@ def drift_report(
         product=bundle.product.name,
         as_of=log.labels.as_of,
         model_version=model_version,
-        reading=_reading(alerts, measured=bool(inputs.features)),
+        reading=_reading(alerts, inputs, split, warning),
         alerts=alerts,
         psi={one.name: one.psi for one in inputs.features if one.psi is not None},
         score_psi=inputs.score.psi if inputs.score else None,
@@ -189,12 +191,21 @@ def _has_caught_up(book: Book, windows: Vintages, calibration: Calibration) -> b
     return 1 / math.sqrt(TOLERANCE) <= ratio <= math.sqrt(TOLERANCE)
 
 
-def _reading(alerts: list[Alert], *, measured: bool) -> str:
+def _reading(alerts: list[Alert], inputs: Inputs, split: Split, warning: str | None) -> str:
+    """With no alert it says what could be checked, so that silence is not taken for health."""
     if alerts:
         names = [f"{one.code} ({one.subject})" if one.subject else one.code for one in alerts]
         more = f" and {len(names) - 5} more" * (len(names) > 5)
-        return f"{counted(len(alerts), 'alert')}: {', '.join(names[:5])}{more}."
-    return "No alert." if measured else "No alert, but too few recent applicants to measure drift."
+        reading = f"{counted(len(alerts), 'alert')}: {', '.join(names[:5])}{more}."
+    else:
+        applicants = "Too few applicants to measure drift in the inputs."
+        if any(one.psi is not None for one in inputs.features):
+            applicants = "No input has moved both materially and clearly."
+        loans = "Default rates cannot be compared over time."
+        if split.change:
+            loans = "No change in how like loans default is both material and clear."
+        reading = f"No alert. {applicants} {loans}"
+    return f"{reading} {warning}" if warning else reading
 
 
 def _notes(bundle: Bundle, book: Book, windows: Vintages) -> list[str]:

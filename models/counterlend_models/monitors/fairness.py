@@ -163,7 +163,8 @@ def _about_groups(groups: Groups) -> Iterator[str]:
             f"report names at most {MAX_GROUPS} groups, each of {MIN_NAMED} or more."
         ) + " Send a few broad groups, such as age bands." * (groups.distinct > MAX_GROUPS)
     for initial in (name for name in groups.names if len(name) == 1 and name.isalpha()):
-        words = [name for name in groups.names if name.startswith(initial) and name[1:].isalpha()]
+        alike = (name for name in groups.names if name[0].casefold() == initial.casefold())
+        words = [name for name in alike if name[1:].isalpha()]
         if len(words) == 1:
             pair = f"{quoted(initial)} and {quoted(words[0])}"
             yield f"{pair} count apart. If they are one group, send one spelling."

@@ -12,12 +12,12 @@ from counterlend_models.bundle import Bundle
 from counterlend_models.causal.changes import round_step
 from counterlend_models.causal.effects import Z_95
 from counterlend_models.causal.interventions import move
-from counterlend_models.causal.logistic import fit_linear, with_intercept
+from counterlend_models.causal.logistic import fit_linear, normal_scores, with_intercept
 from counterlend_models.causal.support import figure
 from counterlend_models.evaluation.inference import two_sided
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.monitors.alerts import MIN_NAMED, Alert
-from counterlend_models.monitors.book import Book, normal_scores
+from counterlend_models.monitors.book import Book
 from counterlend_models.monitors.drift_results import Probe, Signs
 from counterlend_models.monitors.significance import threshold
 from counterlend_models.monitors.windows import MIN_CURRENT, Applicants, Vintages, one_each
