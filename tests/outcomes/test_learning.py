@@ -162,7 +162,8 @@ def test_retraining_registers_a_challenger_on_the_rows_that_export_gives(lender,
     again = retrain(*arguments, tape=tmp_path / "rows.parquet", progress=str)
     assert again.bundle.training["rows"] == 2 * len(rows)
     assert groups <= {group.name for group in again.bundle.findings.groups}
-    assert any("blend" in note for note in again.bundle.training["notes"])
+    assert facts["pd_meaning"] == "default within 12 months"
+    assert again.bundle.training["pd_meaning"].startswith("a blend of default within 12 months")
     with pytest.raises(NotIdentifiedError, match="No vintage is mature"):
         retrain(*arguments, as_of=date(2026, 12, 1), progress=str)
 

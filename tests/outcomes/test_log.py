@@ -6,10 +6,23 @@ import pytest
 
 from counterlend.database.decision_tables import decisions
 from counterlend.errors import InvalidInputError, NoLiveModelError
+from counterlend.outcomes import frames
 from counterlend.outcomes.inputs import groupings
+from counterlend.outcomes.loan_events import load_events
+from counterlend.outcomes.period import Period
 from counterlend.outcomes.reports import report_cutoff, report_holdout
 from counterlend_models.assessment import VERDICTS
-from tests.outcomes.loans import ALWAYS_DRAWN, NEVER_DRAWN, event, loaded, move_to, review, send
+from counterlend_models.holdout.labels import STATUSES
+from tests.outcomes.loans import (
+    ALWAYS_DRAWN,
+    NEVER_DRAWN,
+    approved,
+    event,
+    loaded,
+    move_to,
+    review,
+    send,
+)
 from tests.support.bank import GOOD, NAME, RISKY
 
 _SMALLER = RISKY | {"loan_amount": 19000}
@@ -127,3 +140,25 @@ def test_a_review_leaves_an_approval_standing_only_if_the_policy_approved_that_r
     log, rows = by_id(bank)
     assert log.approved.all()
     assert {name for name, row in rows.items() if log.sampled[row]} == {"trimmed"}
+
+
+def test_only_a_loans_last_report_is_held_and_it_gives_the_same_label(bank, monkeypatch):
+    monkeypatch.setattr(frames, "_FETCH_ROWS", 2)
+    monkeypatch.setattr(frames, "_COPY_ROWS", 2)
+    approved(bank, "seen to pass", "last seen early", "reported a day ahead")
+    move_to(bank, "2027-03-09")
+    months = [f"2026-{month:02}-10" for month in range(4, 13)]
+    send(bank, *(event(one, "current", day) for one in by_id(bank)[1] for day in months))
+    send(bank, event("reported a day ahead", "current", "2027-03-10"))
+    assert [STATUSES[one] for one in loaded(bank).log.labels.status] == ["open"] * 3
+    move_to(bank, "2027-03-11")
+    send(bank, event("seen to pass", "current", "2027-03-11"))
+
+    (log, rows), whole = by_id(bank), loaded(bank, keep_events=True)
+    statuses = {name: STATUSES[log.labels.status[row]] for name, row in rows.items()}
+    assert statuses == dict.fromkeys(rows, "good") | {"last seen early": "open"}
+    assert log.labels.vintages == whole.log.labels.vintages
+    with bank.database.read() as connection:
+        period, keys = Period.of(connection, bank.clock, NAME, None), whole.frame["application_key"]
+        held = load_events(connection, period, keys[1:], every_report=False)
+    assert (sorted(held.loan), len(whole.events.loan)) == ([0, 1], 29)

@@ -9,6 +9,7 @@ from counterlend.cli.reports import AsOf
 from counterlend.cli.terminal import AsJson, ProductArgument, note, print_json, progress
 from counterlend.cli.train import describe, summary
 from counterlend.cli.workspace import Workspace
+from counterlend_models.wording import counted
 
 commands = typer.Typer()
 
@@ -49,7 +50,7 @@ def retrain(
 @commands.command()
 def export(
     name: ProductArgument,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Ends in .parquet or .csv.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet.")],
     everyone: Annotated[
         bool, typer.Option("--all", help="Add every other application, with a weight of 0.")
     ] = False,
@@ -68,10 +69,11 @@ def export(
     if as_json:
         print_json(exported)
         return
-    typer.echo(f"Wrote {exported.rows:,} rows to {out}, as of {exported.as_of}.")
+    typer.echo(f"Wrote {counted(exported.rows, 'row')} to {out}, as of {exported.as_of}.")
     if exported.left_out:
         note(
-            f"{exported.left_out:,} loans were erased or lack a required feature, so do not train."
+            f"Left out of training: {counted(exported.left_out, 'loan')}, "
+            "erased or without a required feature."
         )
     for warning in exported.warnings:
         note(warning)

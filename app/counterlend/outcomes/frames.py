@@ -2,7 +2,7 @@
 
 import io
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
 from typing import Any
 
@@ -20,6 +20,13 @@ _TYPES: dict[type, pl.DataType] = {
     bool: pl.Boolean(),
     date: pl.Date(),
 }
+# As one integer, a key joins and sorts several times as fast.
+APPLICATION_KEY = pl.col("application_key").bin.reinterpret(dtype=pl.Int128)
+
+
+def stored_keys(keys: pl.Series) -> list[bytes]:
+    """The inverse of APPLICATION_KEY."""
+    return [key.to_bytes(16, "little", signed=True) for key in keys.to_list()]
 
 
 def utc_day(connection: sa.Connection, column: sa.Column[datetime]) -> sa.ColumnElement[date]:
@@ -33,7 +40,13 @@ def read_frame(
     query: sa.Select[*tuple[Any, ...]],
     decoded: Sequence[pl.Expr] = (),
 ) -> pl.DataFrame:
-    """`decoded` is computed on each batch, so that bulky text need never be held whole.
+    return gathered(read_batches(connection, query, decoded))
+
+
+def read_batches(
+    connection: sa.Connection, query: sa.Select[*tuple[Any, ...]], decoded: Sequence[pl.Expr]
+) -> Iterator[pl.DataFrame]:
+    """At least one batch, with `decoded` computed on each, so bulky text is never held whole.
 
     Parameters are written into the statement, which COPY requires; none may be binary.
     """
@@ -43,8 +56,12 @@ def read_frame(
     sql = str(query.compile(connection, compile_kwargs={"literal_binds": True}))
     read = _from_sqlite if connection.dialect.name == "sqlite" else _from_postgresql
     with driver_cursor(connection) as cursor:
-        batches = itertools.chain([pl.DataFrame(schema=schema)], read(cursor, sql, schema))
-        frame = pl.concat((batch.with_columns(decoded) for batch in batches), rechunk=False)
+        for batch in itertools.chain([pl.DataFrame(schema=schema)], read(cursor, sql, schema)):
+            yield batch.with_columns(decoded)
+
+
+def gathered(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    frame = pl.concat(batches, rechunk=False)
     # A column at a time, so that the whole is never held twice.
     return pl.DataFrame([frame.drop_in_place(name).rechunk() for name in frame.columns])
 

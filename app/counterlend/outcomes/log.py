@@ -8,17 +8,15 @@ import polars as pl
 import sqlalchemy as sa
 
 from counterlend.database.decision_tables import decisions
-from counterlend.database.outcome_tables import outcomes, reviews
-from counterlend.outcomes.frames import read_frame, utc_day
+from counterlend.database.outcome_tables import reviews
+from counterlend.outcomes.frames import APPLICATION_KEY, read_frame, utc_day
 from counterlend.outcomes.inputs import groupings
+from counterlend.outcomes.loan_events import load_events
 from counterlend.outcomes.period import Period
-from counterlend.outcomes.standing import standing_events
 from counterlend_models.assessment import APPROVE, VERDICTS
 from counterlend_models.holdout.labels import LoanEvents, label_loans
 from counterlend_models.holdout.log import DecisionLog
 
-# As one integer, a key joins and sorts several times as fast.
-APPLICATION_KEY = pl.col("application_key").bin.reinterpret(dtype=pl.Int128)
 _APPLICANT = (
     pl.coalesce("applicant", "application_key")
     .bin.reinterpret(dtype=pl.Int128)
@@ -26,12 +24,14 @@ _APPLICANT = (
 )
 # Taken from the revision that holds the ticket.
 _AS_DRAWN = "decided_on", "pd", "verdict", "ruled", "probability", "drawn"
+_SEQUENCE = pl.col("sequence").cast(pl.Int32)
 
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
     log: DecisionLog
     # In the log's order. Extra columns are the latest revision's, unless asked for `as_drawn`.
+    # `sequence` numbers that revision, and `drawn_sequence` the one that the log describes.
     frame: pl.DataFrame
     events: LoanEvents | None = None  # when asked for
 
@@ -52,19 +52,20 @@ def load_log(
     query = _revisions(connection, period, extra)
     # Few combinations of attributes occur, so each is held once.
     groups = [pl.col("groups").cast(pl.Categorical)] * ("groups" in query.selected_columns)
-    frame = read_frame(connection, query, [APPLICATION_KEY, _APPLICANT, *groups, *decoded])
-    frame = _one_each(frame, as_drawn)
+    decoded = [APPLICATION_KEY, _APPLICANT, _SEQUENCE, *groups, *decoded]
+    frame = _one_each(read_frame(connection, query, decoded), as_drawn)
     frame = _with_reviews(frame, _last_reviews(connection, period))
     # Rows come in no fixed order, and a random split or a sum of floats would show it.
     order = frame.select(pl.arg_sort_by("decided_on", "application_key")).to_series()
     frame = pl.DataFrame([frame.drop_in_place(name).gather(order) for name in frame.columns])
     names = *_AS_DRAWN, "amount", "approved", "manual", "applicant"
-    events = _events(connection, period, frame)
+    events = load_events(connection, period, frame["application_key"], every_report=keep_events)
+    columns = {name: frame[name].to_numpy() for name in names}
     log = DecisionLog(
-        **{name: frame[name].to_numpy() for name in names},
+        **columns,
         labels=label_loans(
-            decided_on=frame["decided_on"].to_numpy(),
-            approved=frame["approved"].to_numpy(),
+            decided_on=columns["decided_on"],
+            approved=columns["approved"],
             events=events,
             as_of=period.as_of,
             outcome=period.product.outcome,
@@ -99,11 +100,13 @@ def _one_each(revisions: pl.DataFrame, as_drawn: Sequence[str]) -> pl.DataFrame:
     """
     by_policy = pl.col("verdict") == APPROVE
     revisions = revisions.with_columns(
-        approved=by_policy | pl.col("drawn"), latest_by_policy=by_policy, manual=False
+        approved=by_policy | pl.col("drawn"),
+        latest_by_policy=by_policy,
+        manual=False,
+        drawn_sequence="sequence",
     )
-    was_revised = pl.col("application_key").is_in(
-        revisions.filter(pl.col("sequence") > 1)["application_key"].implode()
-    )
+    revised_keys = revisions["application_key"].filter(revisions["sequence"] > 1)
+    was_revised = revisions["application_key"].is_in(revised_keys.implode())
     revised = revisions.filter(was_revised).sort("sequence")
     latest = revised.unique("application_key", keep="last", maintain_order=True)
     tickets = revised.filter("has_ticket").unique(
@@ -119,11 +122,17 @@ def _one_each(revisions: pl.DataFrame, as_drawn: Sequence[str]) -> pl.DataFrame:
     merged = both.with_columns(
         *(
             pl.when("has_ticket then").then(f"{name} then").otherwise(name).alias(name)
-            for name in (*_AS_DRAWN, *as_drawn)
+            for name in (*_AS_DRAWN, "drawn_sequence", *as_drawn)
         ),
         manual=pl.col("has_ticket then").fill_null(False) & ~unchanged,
     )
-    return pl.concat([revisions.filter(~was_revised), merged.select(revisions.columns)])
+    # A column at a time, so that the whole is never held twice.
+    return pl.DataFrame(
+        [
+            revisions.drop_in_place(name).filter(~was_revised).append(merged[name])
+            for name in revisions.columns
+        ]
+    )
 
 
 def _last_reviews(connection: sa.Connection, period: Period) -> pl.DataFrame:
@@ -138,7 +147,7 @@ def _last_reviews(connection: sa.Connection, period: Period) -> pl.DataFrame:
         .where(review.product == period.product.name, review.recorded_at < period.end)
         .where(period.sampled(decisions.c.application_key, connection.dialect))
     )
-    in_order = read_frame(connection, query, [APPLICATION_KEY]).sort("turn").drop("turn")
+    in_order = read_frame(connection, query, [APPLICATION_KEY, _SEQUENCE]).sort("turn").drop("turn")
     return in_order.unique(["application_key", "sequence"], keep="last", maintain_order=True)
 
 
@@ -148,31 +157,11 @@ def _with_reviews(frame: pl.DataFrame, last_reviews: pl.DataFrame) -> pl.DataFra
     One that approves what the policy approved, for another amount, leaves that approval standing.
     """
     upheld = pl.col("review_approved") & pl.col("latest_by_policy")
-    reviewed = frame.join(last_reviews, on=["application_key", "sequence"], how="left")
+    on = ["application_key", "sequence"]
+    found = frame.select(on).join(last_reviews, on=on, how="left", maintain_order="left")
+    reviewed = frame.hstack(found.drop(on))
     return reviewed.with_columns(
         approved=pl.coalesce("review_approved", "approved"),
         amount=pl.coalesce("review_amount", "amount"),
         manual=pl.col("manual") | (~upheld & pl.col("review_approved").is_not_null()),
     ).drop("review_approved", "review_amount", "latest_by_policy")
-
-
-def _events(connection: sa.Connection, period: Period, frame: pl.DataFrame) -> LoanEvents:
-    standing = standing_events(before=period.end, screen=connection.dialect.name == "sqlite")
-    query = standing.where(
-        outcomes.c.product == period.product.name,
-        period.sampled(outcomes.c.application_key, connection.dialect),
-    )
-    loans = frame.select("application_key").with_row_index("loan")
-    narrow = pl.col("kind").cast(pl.Int8), pl.col("days_past_due").cast(pl.Int32)
-    events = read_frame(connection, query, [APPLICATION_KEY, *narrow])
-    keys = events.drop_in_place("application_key").to_frame()
-    loan = keys.join(loans, on="application_key", how="left", maintain_order="left")["loan"]
-    del keys
-    events = events.with_columns(loan).drop_nulls("loan")
-    return LoanEvents(
-        loan=events["loan"].cast(pl.Int64).to_numpy(),
-        kind=events["kind"].to_numpy(),
-        occurred_on=events["occurred_on"].to_numpy(),
-        days_past_due=events["days_past_due"].cast(pl.Float64).to_numpy(),
-        amount=events["amount"].to_numpy(),
-    )

@@ -1,6 +1,5 @@
 """Which model scored each logged application, and what its PD is worth on the live one's scale."""
 
-import itertools
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -10,9 +9,9 @@ import sqlalchemy as sa
 
 from counterlend.database.control_tables import releases
 from counterlend.database.decision_tables import decisions
-from counterlend.outcomes.inputs import as_columns, complete_rows, decode_features
 from counterlend.outcomes.log import Loaded
 from counterlend.outcomes.period import Period
+from counterlend.outcomes.stored_features import load_features
 from counterlend.releases.bundles import find_bundle
 from counterlend_models.arrays import BoolArray, FloatArray, IntArray, take_rows
 from counterlend_models.bundle import Bundle
@@ -25,7 +24,6 @@ _SAMPLE, _SAMPLE_OF_EACH = 20_000, 2_000
 _MIN_LIVE_DECISIONS = 1_000
 # A version that scored a stray few, all since erased, should not silence the recommendation.
 _MAX_UNTRANSLATED_SHARE = 0.002
-_KEYS_PER_QUERY, _KEY_BYTES = 2_000, 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,24 +99,9 @@ class Versions:
         self, connection: sa.Connection, live: Bundle, sample: pl.DataFrame
     ) -> tuple[FloatArray, FloatArray]:
         """The PDs as logged and the live model's, of those that it can score."""
-        row, features = decisions.c, self.period.product.feature_set
-        keys = [
-            key.to_bytes(_KEY_BYTES, "little", signed=True) for key in sample["application_key"]
-        ]
-        query = sa.select(row.application_key, row.pd, row.features)
-        batches = (
-            connection.execute(
-                query.where(row.application_key.in_(keys[at : at + _KEYS_PER_QUERY]))
-            )
-            for at in range(0, len(keys), _KEYS_PER_QUERY)
-        )
-        # The PD picks out the revision that the log holds.
-        stored = {(key, pd): text for key, pd, text in itertools.chain.from_iterable(batches)}
-        texts = pl.Series([*map(stored.get, zip(keys, sample["pd"], strict=True))], dtype=pl.String)
-        decoded = pl.select(decode_features(pl.lit(texts), features, features.supplied)).to_series()
-        supplied, needed = as_columns(decoded), features.with_inputs(features.modelled)
-        inputs = {name: values for name, values in supplied.items() if name in needed}
-        usable = complete_rows(decoded, inputs, features)
+        features = self.period.product.feature_set
+        as_drawn = sample.with_columns(sequence="drawn_sequence")
+        supplied, usable = load_features(connection, features, as_drawn)
         if not usable.any():
             return np.zeros(0), np.zeros(0)
         now = live.model.pd(features.derive(take_rows(supplied, usable)))
