@@ -105,13 +105,16 @@ def test_text_stays_text_in_a_spreadsheet_and_is_untouched_elsewhere(office, ban
         assert read(office.folder / name)["=note"].to_list() == notes
 
 
-def test_a_rule_whose_column_is_absent_is_named_as_not_applied(office, bank):
+def test_a_rule_whose_column_is_absent_approves_nobody(office, bank):
     tape = tape_of(
         office, [{k: v for k, v in GOOD.items() if k != "fraud_flag"} | {"employment": "x"}]
     )
     result = office.json("score", NAME, tape, "--out", office.folder / "s.csv")
     assert (result["scored"], result["refused"], result["warned"]) == (1, 0, 1)
-    assert "no fraud_flag, so the rule fraud was not applied" in result["notes"][0]
+    assert "no fraud_flag, so the rule fraud refers" in result["notes"][0]
+    [row] = pl.read_csv(office.folder / "s.csv").to_dicts()
+    assert row["decision"] == "refer"
+    assert row["pd"] < bank.bundle.product.policy.approve_below
 
 
 def test_a_run_that_fails_leaves_existing_files_alone(office, bank):

@@ -22,9 +22,14 @@ class Inputs:
 def read_inputs(tape: Tape, product: Product) -> Inputs:
     features, needed = product.feature_set, model_inputs(product)
     errors, columns = pl.Series("error", dtype=pl.String).clear(len(tape)), {}
+    absent = set()
     for name, spec in features.supplied.items():
         column = column_of(tape, name, spec)
         if name not in needed and column not in tape:
+            # Skipping the rules that read it would approve those whom they are there to stop.
+            absent.add(name)
+            kind = pl.String if spec.type == "category" else pl.Float64
+            columns[name] = as_column(pl.Series(dtype=kind).clear(len(tape)), spec)
             continue
         checked = tape.checked(column, features.kinds[name], spec.sentinel_texts)
         values, faults = checked.values, checked.faults
@@ -41,10 +46,11 @@ def read_inputs(tape: Tape, product: Product) -> Inputs:
 
     notes = [*tape.notes, *left_out_notes(tape.left_out)]
     for rule, when in zip(product.policy.rules, product.conditions, strict=True):
-        lacking = (features.with_inputs(when.inputs) & features.supplied.keys()) - columns.keys()
-        if lacking:
-            names = ", ".join(sorted(lacking))
-            notes.append(f"The tape has no {names}, so the rule {rule.name} was not applied.")
+        if lacking := features.with_inputs(when.inputs) & absent:
+            notes.append(
+                f"The tape has no {', '.join(sorted(lacking))}, so the rule {rule.name} refers "
+                "each row on which it cannot be checked."
+            )
     return Inputs(columns, errors, notes)
 
 

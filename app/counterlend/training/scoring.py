@@ -144,7 +144,7 @@ def _score(scorer: Scorer, supplied: Columns, errors: pl.Series) -> pl.DataFrame
     assessed, is_valid = assess(product, model, supplied), errors.is_null()
     adverse = np.flatnonzero((assessed.verdict != APPROVE) & is_valid.to_numpy()).tolist()
     reasons, warnings = (
-        give_reasons(product, model, assessed, adverse, bulk=True),
+        give_reasons(product, model, assessed, adverse),
         give_warnings(model, assessed),
     )
     texts: NDArray[Any] = np.full((len(_TEXTS), len(errors)), None)
