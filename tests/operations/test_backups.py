@@ -15,9 +15,11 @@ from counterlend.backups.restoring import restore
 from counterlend.backups.taking import back_up
 from counterlend.clock import system_clock
 from counterlend.database.actions import Actor
+from counterlend.database.connection import Database
 from counterlend.errors import ConflictError, CounterlendError, InvalidInputError, NotFoundError
 from counterlend.registry.client import CHAMPION, Registry
 from counterlend.registry.versions import add_version, restore_versions
+from counterlend.releases.changes import set_paused
 from counterlend.settings import Settings
 from tests.support.bank import NAME, Bank, application
 from tests.support.continuity import Continuity
@@ -55,13 +57,16 @@ def test_the_service_and_its_registry_carry_on_in_another_folder(tmp_path, bundl
     assert (saved["decisions"], saved["has_registry"], saved["warnings"]) == (4, True, [])
     shutil.rmtree(old.home)
 
-    assert run_json(new, "restore", "monday.zip")["decisions"] == 4
+    restored = run_json(new, "restore", "monday.zip")
+    assert (restored["decisions"], restored["paused"]) == (4, [NAME])
 
     for path in (tmp_path / "monday.zip", new.home, *new.home.glob("*.db")):
         assert not path.stat().st_mode & 0o077
     assert query(new.home / "counterlend.db", "PRAGMA journal_mode") == [("wal",)]
     logged = query(new.home / "counterlend.db", "SELECT action FROM actions ORDER BY id")
     assert logged[-1] == ("backup restored",)
+    assert query(new.home / "counterlend.db", "SELECT paused FROM products") == [(1,)]
+    set_paused(Database(new), ACTOR, NAME, paused=False)
     continuity.check(new)
     registry, nothing = Registry(new), {"parameters": {}, "metrics": {}, "documents": {}}
     assert (registry.aliased(NAME, CHAMPION), registry.download(NAME, version)) == (1, sealed)

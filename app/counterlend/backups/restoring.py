@@ -14,11 +14,13 @@ from counterlend.backups.registry_paths import relocate
 from counterlend.backups.sqlite_files import check, file_of, opened
 from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
-from counterlend.database.console_tables import sessions
+from counterlend.database.control_tables import products
 from counterlend.database.decision_tables import decisions
 from counterlend.database.migrate import migrate
 from counterlend.disk import seal, sync
 from counterlend.errors import ConflictError, NotFoundError
+from counterlend.releases.changes import set_paused
+from counterlend.releases.release import live_release
 from counterlend.settings import Settings
 
 
@@ -28,6 +30,7 @@ class Restored:
     taken_at: datetime
     decisions: int
     has_registry: bool
+    paused: list[str]  # the products whose holdout the restore paused
 
 
 def restore(settings: Settings, actor: Actor, file: Path) -> Restored:
@@ -48,7 +51,7 @@ def restore(settings: Settings, actor: Actor, file: Path) -> Restored:
             if has_registry := REGISTRY in manifest.files:
                 check(folder / REGISTRY)
                 relocate(folder / REGISTRY, places[ARTIFACTS])
-            count = _prepare_database(folder, actor, manifest)
+            count, paused = _prepare_database(folder, actor, manifest)
             seal(folder)
             # A server or command that starts now waits here before it would create a database.
             with database.exclusive():
@@ -58,7 +61,7 @@ def restore(settings: Settings, actor: Actor, file: Path) -> Restored:
                         shutil.move(folder / member, place)
                         sync(place)
                         sync(place.parent)
-    return Restored(str(settings.home), manifest.taken_at, count, has_registry)
+    return Restored(str(settings.home), manifest.taken_at, count, has_registry, paused)
 
 
 def _refuse_to_replace(places: dict[str, Path]) -> None:
@@ -72,15 +75,26 @@ def _refuse_to_replace(places: dict[str, Path]) -> None:
                 )
 
 
-def _prepare_database(folder: Path, actor: Actor, manifest: Manifest) -> int:
+def _prepare_database(folder: Path, actor: Actor, manifest: Manifest) -> tuple[int, list[str]]:
     check(folder / DATABASE)
     with opened(folder / DATABASE) as copy:
         # A snapshot has the rollback journal, under which every reader would hold up decisions.
         copy.execute("PRAGMA journal_mode = WAL")
     with contextlib.closing(Database(Settings(folder))) as database:
         migrate(database)
+        paused = _pause_holdouts(database, actor)
         with database.write() as connection:
-            # Whoever has signed out since the backup would be signed in again.
-            connection.execute(sa.delete(sessions))
             actor.record(connection, "backup restored", taken_at=manifest.taken_at.isoformat())
-            return connection.execute(sa.select(sa.func.count(decisions.c.id))).scalar_one()
+            count = connection.execute(sa.select(sa.func.count(decisions.c.id))).scalar_one()
+    return count, paused
+
+
+def _pause_holdouts(database: Database, actor: Actor) -> list[str]:
+    """The backup knows neither what was lent since, nor of a pause since."""
+    running = products.c.live_release_id.is_not(None) & ~products.c.paused
+    with database.read() as connection:
+        names = connection.scalars(sa.select(products.c.name).where(running)).all()
+        drawing = [name for name in names if live_release(connection, name).product.holdout.epsilon]
+    for name in drawing:
+        set_paused(database, actor, name, paused=True)
+    return drawing

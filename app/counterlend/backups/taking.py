@@ -10,6 +10,7 @@ from counterlend.backups.registry_paths import versions_without_files
 from counterlend.backups.sqlite_files import file_of, opened, snapshot
 from counterlend.database.actions import Actor
 from counterlend.database.connection import Database
+from counterlend.database.console_tables import sessions
 from counterlend.disk import written_whole
 from counterlend.errors import ConflictError, NotFoundError, UnavailableError
 from counterlend.settings import Settings
@@ -44,6 +45,10 @@ def back_up(settings: Settings, actor: Actor, file: Path) -> Backup:
             registry, warnings = _registry(settings, folder)
             with opened(members[DATABASE]) as copy:
                 (decisions,) = copy.execute("SELECT count(*) FROM decisions").fetchone()
+                # Whoever signs out later would be signed in again. Older schemas have no sessions.
+                if copy.execute(f"PRAGMA table_info({sessions.name})").fetchall():
+                    copy.execute("PRAGMA secure_delete = ON")
+                    copy.execute(f"DELETE FROM {sessions.name}")
             pack(draft, members | registry, taken_at)
             _refuse_to_replace(file)
         try:

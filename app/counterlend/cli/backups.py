@@ -54,9 +54,13 @@ def restore(
     typer.echo(
         f"Restored {_contents(restored.decisions, restored.has_registry)} to {restored.home}, "
         f"as of {restored.taken_at:%Y-%m-%d %H:%M:%S} UTC.\n"
-        "Before serving, repeat the erasures, key revocations, releases and pauses made since.\n"
-        "What the holdout has lent since then is missing from this month's budget."
+        "Before serving, repeat the erasures, key revocations and releases made since."
     )
+    for name in restored.paused:
+        typer.echo(
+            f"The holdout of {name} is paused, as its budget lacks what was lent since the backup. "
+            f"To restart it: counterlend holdout resume {name}"
+        )
 
 
 @commands.command()
