@@ -20,6 +20,7 @@ from tests.support.bank import (
 from tests.support.site import HOME, run_jobs
 
 HOSTILE = '=1+1</script><img src=x onerror="alert(1)">'
+_BROKEN = r".{,60}(?:failed|None|\bnan\b).{,60}"
 
 
 def downloaded(site, path, name):
@@ -40,7 +41,25 @@ def test_with_no_decisions_every_page_says_what_comes_next(site):
     assert site.get(f"{HOME}/reports?kinds=holdout").status_code == 200
     pages = {link.path: site.page(link.path) for link in MENU}
     assert "cannot be measured yet" in pages["/declines"]
-    assert not [path for path, text in pages.items() if re.search("failed|None|\\bnan\\b", text)]
+    assert not re.findall(_BROKEN, "".join(pages.values()))
+
+
+@pytest.mark.parametrize(("people", "groups"), [(1, 1), (12, 12), (600, 1), (600, 2)])
+def test_every_page_copes_with_few_applicants_or_groups_of_twins(sqlite_site, people, groups):
+    site = sqlite_site
+    crowd = simulated_applications(people // groups) * groups
+    site.bank.decide_all(
+        [
+            application(one["features"], groups={"twin": str(n * groups // people)})
+            for n, one in enumerate(crowd)
+        ]
+    )
+    site.sign_in("analyst")
+    for path in "", "/declines":
+        site.page(path)
+    run_jobs(site.bank)
+    pages = {link.path: site.page(link.path) for link in MENU}
+    assert not re.findall(_BROKEN, "".join(pages.values()))
 
 
 def test_a_failed_report_names_its_cause_and_keeps_the_last_result(sqlite_site, monkeypatch):

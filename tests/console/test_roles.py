@@ -115,7 +115,7 @@ def test_no_page_or_route_shows_an_underwriter_a_holdout_loan(site):
     assert "holdout" not in site.page(f"/decisions/{drawn['decision_id']}").lower()
     site.page(f"/what-if/{answer}", 404)
     own = bank.post(question, ORIGINATION, "/v1/log_counterfactual").json()["counterfactual_id"]
-    assert "decline" not in site.page(f"/what-if/{own}").lower()
+    assert "decision: approve" in site.page(f"/what-if/{own}")
 
 
 def test_a_key_for_one_product_sees_nothing_of_another(site, second_product):

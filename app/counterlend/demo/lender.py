@@ -76,8 +76,8 @@ def _past_loans(as_of: date, rng: np.random.Generator) -> pl.DataFrame:
     applicants = _LENDER.applicants(_PAST_APPLICANTS, rng)
     loans = applicants.take(_LENDER.past_approvals(applicants, share=_PAST_APPROVAL_RATE, rng=rng))
     features = pl.DataFrame(loans.as_features(), infer_schema_length=None)
-    issued_on = np.datetime64(as_of) - rng.integers(420, 1_150, len(features))
-    defaulted_on = pl.Series(issued_on + rng.integers(90, 360, len(features)))
+    issued_on = np.datetime64(as_of) - rng.integers(420, 1_150, len(features)).astype("m8[D]")
+    defaulted_on = pl.Series(issued_on + rng.integers(90, 360, len(features)).astype("m8[D]"))
     return features.with_columns(
         issued_on=pl.Series(issued_on),
         defaulted=pl.Series(loans.defaults).cast(pl.Int8),
