@@ -1,16 +1,17 @@
 """Time every `counterlend` command as a user runs it, and print a Markdown table.
 
-    python -m benchmarks.commands FOLDER [--only PATTERN] [--decisions N] [--log URL PRODUCT]
+    python -m benchmarks.commands FOLDER [--only PATTERN] [--log LOG]
 
 Each row is one run of a real process, start-up included. FOLDER keeps the simulated inputs for the
-next run. PATTERN is a regular expression, looked for in each row's "case: command".
+next run. PATTERN is a regular expression, looked for in each row's "case: command". LOG is a
+folder that `benchmarks.serving_log --sqlite` prepared, and the run changes it.
 """
 
 import argparse
 import contextlib
+import itertools
 import re
 import shlex
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -62,6 +63,7 @@ def _foreign(work: Path) -> None:
 
 
 def _on_an_empty_log(*, sqlite: bool) -> list[Step]:
+    restore = Step("restore", "backup.zip", first=lambda work: (work / "home").rename(work / "old"))
     on_files = [
         Step("graph", TRAIN),
         Step("backtest", TRAIN),
@@ -89,9 +91,10 @@ def _on_an_empty_log(*, sqlite: bool) -> list[Step]:
         Step("score", "bench loans.csv --out scores.csv"),
         Step("stress", "bench loans.csv --times amount=1.1"),
         Step("replay", "bench"),
-        Step("report holdout", "bench"),
+        *(Step(f"report {kind}", "bench") for kind in ("holdout", "cutoff", "drift", "fairness")),
         Step("estimate list", "bench"),
         Step("serve", "--workers 2"),
+        *[Step("backup", "backup.zip", needed=True), restore] * sqlite,
     ]
 
 
@@ -105,24 +108,26 @@ def _on_a_model(model: str) -> list[Step]:
     ]
 
 
-def _reading_a_log(product: str) -> list[Step]:
-    return [
-        *(Step(f"report {kind}", product) for kind in ("holdout", "cutoff")),
-        Step("export", f"{product} --out loans.parquet --all"),
-        Step("purge --dry-run", product),
-        Step("history", product),
-    ]
+def _on_a_large_log(*, sqlite: bool) -> list[Step]:
+    def elsewhere(work: Path) -> None:
+        (work / "home").unlink()
 
-
-def _on_a_simulated_log(*, sqlite: bool) -> list[Step]:
     backups = [
-        Step("backup", "backup.zip"),
-        Step("restore", "backup.zip", first=lambda work: shutil.rmtree(work / "home")),
+        Step("backup", "backup.zip", needed=True),
+        Step("restore", "backup.zip", first=elsewhere),
     ]
     return [
-        Step("outcomes import", "auto-loan outcomes.csv", needed=True),
-        *_reading_a_log("auto-loan"),
+        Step("history", "auto-loan"),
+        Step("outcomes import", "auto-loan outcomes.csv"),
+        *(
+            Step(f"report {kind}", "auto-loan")
+            for kind in ("holdout", "cutoff", "drift", "fairness")
+        ),
         Step("report cutoff --draft", "draft.toml auto-loan"),
+        Step("export", "auto-loan --out loans.parquet"),
+        Step("export --all", "auto-loan --out loans.parquet"),
+        Step("retrain", "auto-loan"),
+        Step("purge --dry-run", "auto-loan"),
         Step("audit", "--applicant C-1"),
         Step("erase", "--applicant C-1"),
         *backups * sqlite,
@@ -144,15 +149,16 @@ ON_THE_DEMO = [
     Step("stress", "auto-loan --times income=0.95"),
     Step("estimate rdd --product", "auto-loan"),
     Step("retrain", "auto-loan"),
+    Step("report challenger", "auto-loan"),
     Step("simulate"),
 ]
 
 
 class Inputs:
-    """Simulated files and logs, each made once."""
+    """Simulated files, each made once."""
 
-    def __init__(self, folder: Path, decisions: int) -> None:
-        self._folder, self._decisions = folder, decisions
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
 
     @contextlib.contextmanager
     def tapes(
@@ -178,26 +184,25 @@ class Inputs:
         settings.in_home("demo.started").touch()
         yield settings
 
-    @contextlib.contextmanager
-    def log(self, work: Path, *, sqlite: bool) -> Iterator[Settings]:
-        """A copy, since the import changes it."""
-        events = self._folder / f"outcomes-{self._decisions}.csv"
-        if not events.exists():
-            outcomes_data.main(self._folder, [self._decisions])
-        (work / "outcomes.csv").symlink_to(events)
-        rule = '"fraud_flag or loan_to_value > 1.3"'
-        (work / "draft.toml").write_text(PRODUCT_FILE.replace('"fraud_flag"', rule))
-        with outcomes_data.copy_of_log(self._folder, self._decisions, work, sqlite=sqlite) as copy:
-            yield copy
+
+@contextlib.contextmanager
+def large_log(folder: Path, events: int, work: Path, *, sqlite: bool) -> Iterator[Settings]:
+    [unsent] = folder.glob("outcomes-*.csv")
+    size = int(unsent.stem.removeprefix("outcomes-"))
+    with unsent.open() as lines, (work / "outcomes.csv").open("w") as file:
+        file.writelines(itertools.islice(lines, 1 + events))
+    rule = '"fraud_flag or loan_to_value > 1.3"'
+    (work / "draft.toml").write_text(PRODUCT_FILE.replace('"fraud_flag"', rule))
+    if sqlite:
+        (work / "home").symlink_to(folder / f"sqlite-{size}")
+        yield Settings(work / "home")
+        return
+    with outcomes_data.cluster(folder) as postgres:
+        yield Settings(work / "home", postgres.url(f"log_{size}"))
 
 
 def cases(options: argparse.Namespace) -> Iterator[Case]:
-    if options.log:
-        url, product = options.log
-        steps = [*_reading_a_log(product), Step("replay", product)]
-        yield Case("given log", steps, lambda work: contextlib.nullcontext(Settings(work, url)))
-        return
-    inputs, databases = Inputs(options.folder, options.decisions), ("SQLite", "PostgreSQL")
+    inputs, databases = Inputs(options.folder), ("SQLite", "PostgreSQL")
     for name in databases:
         opened = partial(inputs.tapes, data.NARROW, 3_000, 1, sqlite=name == "SQLite")
         yield Case(f"small, {name}", _on_an_empty_log(sqlite=name == "SQLite"), opened)
@@ -214,9 +219,9 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
         yield Case(f"{shape}{variant}", _on_a_model(model), opened)
     yield Case("study", ON_A_STUDY, partial(inputs.study, options.loans))
     yield Case("demo", ON_THE_DEMO, inputs.demo)
-    for name in databases:
-        opened = partial(inputs.log, sqlite=name == "SQLite")
-        yield Case(f"large log, {name}", _on_a_simulated_log(sqlite=name == "SQLite"), opened)
+    for name in databases if options.log else ():
+        opened = partial(large_log, options.log, options.events, sqlite=name == "SQLite")
+        yield Case(f"large log, {name}", _on_a_large_log(sqlite=name == "SQLite"), opened)
 
 
 def run(case: Case, options: argparse.Namespace) -> None:
@@ -244,10 +249,8 @@ def main() -> None:
     parser.add_argument("--only", metavar="PATTERN", default="")
     parser.add_argument("--loans", type=int, default=20_000, help="Rows to train or estimate on.")
     parser.add_argument("--applicants", type=int, default=100_000, help="Rows to score.")
-    parser.add_argument("--decisions", type=int, default=1_000_000, help="The large log's size.")
-    parser.add_argument(
-        "--log", nargs=2, metavar=("URL", "PRODUCT"), help="Only read this PostgreSQL database."
-    )
+    parser.add_argument("--events", type=int, default=1_000_000, help="Rows to import.")
+    parser.add_argument("--log", type=lambda text: Path(text).resolve())
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     print("| Case | Command | Wall, s | CPU, s | Peak, MB |\n| --- | --- | ---: | ---: | ---: |")
