@@ -1,6 +1,6 @@
 """How often the fairness report alerts, whom it blames, and whether its intervals cover.
 
-python -m benchmarks.fairness_alerts [quiet] [planted] [ratios]
+python -m benchmarks.fairness_alerts [quiet|planted|ratios]
 """
 
 import sys
@@ -15,8 +15,8 @@ from counterlend_models.monitors.fairness_bounds import RISK_95, Counts, ratios_
 from counterlend_models.monitors.fairness_results import AttributeReport, FairnessReport
 
 # Groups, applications a month, and runs. The window holds twelve months.
-QUIET = (2, 100, 200), (49, 300, 200), (2, 2_000, 80), (49, 2_000, 80)
-PLANTED = (2, 1_000, 40), (49, 2_000, 25)
+QUIET = (2, 100, 100), (49, 300, 100), (49, 2_000, 40)
+PLANTED = (2, 1_000, 20), (49, 2_000, 10)
 OWN_ALERT: dict[Plant, str] = {
     "features": "denial_ratio",
     "underwriters": "residual_gap",

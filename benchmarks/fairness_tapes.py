@@ -56,7 +56,7 @@ def show(
     events = LoanEvents(
         loan=loans,
         kind=np.where(defaulted, DEFAULTED, REPAID)[loans] if len(loans) else loans,
-        occurred_on=days[loans] + 30,
+        occurred_on=days[loans] + np.timedelta64(30, "D"),
         days_past_due=unknown[loans],
         amount=unknown[loans],
     )

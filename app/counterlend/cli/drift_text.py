@@ -1,7 +1,6 @@
 """The drift report, for a terminal of 80 columns."""
 
-from counterlend.cli.fairness_text import say
-from counterlend.cli.terminal import percent, percent_with_interval, print_table
+from counterlend.cli.terminal import percent, percent_with_interval, print_table, say
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.monitors.drift_results import (
     Arrears,

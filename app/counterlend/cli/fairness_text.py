@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import typer
 
+from counterlend.cli.terminal import printable, say
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.monitors.fairness_results import (
     AttributeReport,
@@ -40,7 +41,7 @@ def print_fairness(report: FairnessReport, *, everything: bool = False) -> None:
 
 def _print_attribute(report: FairnessReport, found: AttributeReport, everything: bool) -> None:
     shown = _shown(found, everything)
-    typer.echo(f"{_plain(found.attribute)[:_WIDTH]}\n{'=' * min(len(found.attribute), _WIDTH)}")
+    typer.echo(f"{printable(found.attribute)[:_WIDTH]}\n{'=' * min(len(found.attribute), _WIDTH)}")
     say(
         f"{counted(found.applicants, 'applicant')} in {counted(found.distinct_groups, 'group')}"
         + (f", and {found.not_given:,} in none" if found.not_given else "")
@@ -102,7 +103,7 @@ def _table(
     """A long name gets a line of its own, so that no figure is cut or folded."""
     lines = [["Group", *header]]
     lines += [
-        [_plain(row.group), *cells(row)] for row in rows if shown is None or row.group in shown
+        [printable(row.group), *cells(row)] for row in rows if shown is None or row.group in shown
     ]
     if len(lines) == 1:
         return
@@ -152,13 +153,3 @@ def _figure(figure: Figure, form: str, scale: float = 1, between: str = "–") -
         return "-"
     estimate, *ends = (format(scale * each, form) for each in (figure.estimate, *figure.interval))
     return f"{estimate} ({between.join(ends)})"
-
-
-def say(*paragraphs: str) -> None:
-    for paragraph in paragraphs:
-        typer.echo(textwrap.fill(_plain(paragraph), _WIDTH, break_on_hyphens=False) + "\n")
-
-
-def _plain(text: str) -> str:
-    """A caller's text may hold characters that a terminal would obey."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -59,7 +59,7 @@ def early_arrears(book: Book, since: dt.date | None = None) -> tuple[Arrears, li
         ends = add_months(np.where(announced, funded_on, log.decided_on), age)
         # Loans age only as far as the feed has come, or a stalled one would look like good news.
         aged = announced & (ends <= reported.max())
-        aged &= (month + age + 1).astype("M8[D]") <= reported.max()
+        aged &= (month + np.timedelta64(age + 1, "M")).astype("M8[D]") <= reported.max()
         rows, found = _at_age(book, aged, late_on <= ends, age, since)
         table += rows
         rises += found

@@ -34,7 +34,7 @@ def check_feed(log: DecisionLog, deliveries: Mapping[dt.date, int]) -> tuple[Fee
     today, status = log.labels.as_of, log.labels.status
     running = log.decided_on[(status == OPEN) | (log.approved & (status == NO_REPORT))]
     if not deliveries:
-        old = int((running <= np.datetime64(today) - _DAYS_TO_FIRST_REPORT).sum())
+        old = int((running <= np.datetime64(today - dt.timedelta(_DAYS_TO_FIRST_REPORT))).sum())
         reading = "No report on a loan's performance has arrived yet."
         if old < _MIN_LOANS:
             return Feed(reading=reading), []

@@ -43,7 +43,7 @@ def override_rates(book: Book, since: dt.date) -> tuple[Overrides, list[Alert]]:
     """For the applications from `since` on, against those of the year before."""
     log, start = book.log, np.datetime64(since)
     recent = log.decided_on >= start
-    earlier = ~recent & (log.decided_on >= start - _REFERENCE_DAYS)
+    earlier = ~recent & (log.decided_on >= start - np.timedelta64(_REFERENCE_DAYS, "D"))
     rates, alerts, sentences = [], [], []
     for kind, (cases, overridden) in _cases(book).items():
         now, before = (overridden[one_each(log, cases & side)] for side in (recent, earlier))
