@@ -15,6 +15,15 @@ from counterlend.decisions.application import Application, Identities, canonical
 from counterlend.decisions.records import SELECT_DECISIONS, Decision
 from counterlend.errors import ConflictError, ErasedError, InvalidInputError
 
+_REVISIONS = SELECT_DECISIONS.where(decisions.c.application_key.in_(sa.bindparam("keys"))).order_by(
+    decisions.c.sequence
+)
+_TICKETS = (
+    sa.select(decisions.c.applicant_token, decisions.c.ticket, decisions.c.recorded_at)
+    .where(decisions.c.applicant_token.in_(sa.bindparam("tokens")), decisions.c.ticket.is_not(None))
+    .order_by(decisions.c.ticket)
+)
+
 
 @dataclass(slots=True)
 class Case:
@@ -78,20 +87,14 @@ class Case:
 
 
 def read_histories(database: Database, cases: Sequence[Case]) -> None:
-    revisions = SELECT_DECISIONS.where(
-        decisions.c.application_key.in_({case.key for case in cases})
-    ).order_by(decisions.c.sequence)
-    tickets = (
-        sa.select(decisions.c.applicant_token, decisions.c.ticket, decisions.c.recorded_at)
-        .where(decisions.c.applicant_token.in_({case.token for case in cases} - {None}))
-        .where(decisions.c.ticket.is_not(None))
-        .order_by(decisions.c.ticket)
-    )
+    keys = {"keys": [*{case.key for case in cases}]}
+    tokens = {"tokens": [*{case.token for case in cases} - {None}]}
     earlier = defaultdict(list)
     with database.read() as connection:
-        for row in connection.execute(revisions):
+        for row in connection.execute(_REVISIONS, keys):
             earlier[row.application_key].append(Decision(*row))
-        last_ticket = {token: (number, at) for token, number, at in connection.execute(tickets)}
+        tickets = connection.execute(_TICKETS, tokens)
+        last_ticket = {token: (number, at) for token, number, at in tickets}
     for case in cases:
         case.earlier, case.last_ticket = earlier[case.key], last_ticket.get(case.token)
         case.needs_history = False

@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from operator import itemgetter
 from typing import Annotated, Any
 
@@ -48,14 +49,19 @@ class Explanation:
 
 
 def get_decision(connection: sa.Connection, caller: Caller, decision_id: uuid.UUID) -> Decision:
-    query = SELECT_DECISIONS.where(decisions.c.id == str(decision_id), *_visible_to(caller))
-    row = connection.execute(query).first()
+    row = connection.execute(_one_decision(caller), {"id": str(decision_id)}).first()
     if row is None:
         raise NotFoundError("There is no such decision, or this key may not read it.")
     decision = Decision(*row)
     if decision.is_erased:
         raise ErasedError
     return decision
+
+
+@lru_cache(1_000)
+def _one_decision(caller: Caller) -> sa.Select[*tuple[Any, ...]]:
+    # Building a statement takes longer than running it.
+    return SELECT_DECISIONS.where(decisions.c.id == sa.bindparam("id"), *_visible_to(caller))
 
 
 def explain(decision: Decision, release: Release) -> Explanation:
@@ -115,6 +121,7 @@ def list_draws(
     return [row._asdict() for row in rows], cursor
 
 
+@cache
 def later_revision(*, approved: bool = False) -> sa.Exists:
     """For a query of decisions: whether the application was decided again, or approved, since."""
     later = decisions.alias("later").c

@@ -82,6 +82,18 @@ class Review(NamedTuple):
 
 
 _SELECT_REVIEWS = sa.select(*(reviews.c[name] for name in Review._fields))
+_REVIEWS_OF = _SELECT_REVIEWS.filter_by(decision_id=sa.bindparam("id")).order_by(reviews.c.sequence)
+_LATEST_REVISION = (
+    SELECT_DECISIONS.filter_by(application_key=sa.bindparam("key"))
+    .order_by(decisions.c.sequence.desc())
+    .limit(1)
+)
+_NEW_REVIEW = sa.insert(reviews)
+_DEQUEUE = (
+    sa.update(decisions)
+    .where(decisions.c.id == sa.bindparam("reviewed"), IS_QUEUED)
+    .values(dequeued_at=sa.bindparam("now"))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,8 +117,7 @@ class Final:
 
 
 def reviews_of(connection: sa.Connection, decision_id: str) -> list[Review]:
-    query = _SELECT_REVIEWS.where(reviews.c.decision_id == decision_id).order_by(reviews.c.sequence)
-    return [Review(*row) for row in connection.execute(query)]
+    return [Review(*row) for row in connection.execute(_REVIEWS_OF, {"id": decision_id})]
 
 
 def last_reviews(connection: sa.Connection, decision_ids: Sequence[str]) -> dict[str, Review]:
@@ -116,9 +127,8 @@ def last_reviews(connection: sa.Connection, decision_ids: Sequence[str]) -> dict
 
 
 def final_of(connection: sa.Connection, decision: Decision) -> Final:
-    revisions = SELECT_DECISIONS.where(decisions.c.application_key == decision.application_key)
-    newest = revisions.order_by(decisions.c.sequence.desc()).limit(1)
-    latest = Decision(*connection.execute(newest).one())
+    newest = connection.execute(_LATEST_REVISION, {"key": decision.application_key})
+    latest = Decision(*newest.one())
     return Final(latest, next(reversed(reviews_of(connection, latest.id)), None))
 
 
@@ -129,11 +139,8 @@ def record_review(
     with database.write() as connection:
         take_turn(connection, f"reviews {decision_id}")
         decision = get_decision(connection, caller, decision_id)
-        earlier, final, now = (
-            reviews_of(connection, decision.id),
-            final_of(connection, decision),
-            clock(),
-        )
+        earlier, now = reviews_of(connection, decision.id), clock()
+        final = final_of(connection, decision)
         review = Review(
             id=new_ids(now, 1)[0],
             recorded_at=now,
@@ -151,9 +158,8 @@ def record_review(
         if earlier and review.repeats(earlier[-1]):
             return earlier[-1], final
         _check(review, earlier, final)
-        connection.execute(sa.insert(reviews).values(review._asdict()))
-        dequeue = sa.update(decisions).where(decisions.c.id == decision.id, IS_QUEUED)
-        connection.execute(dequeue.values(dequeued_at=now))
+        connection.execute(_NEW_REVIEW, review._asdict())
+        connection.execute(_DEQUEUE, {"reviewed": decision.id, "now": now})
     return review, Final(decision, review)
 
 
