@@ -13,6 +13,9 @@ DEADLINE_SECONDS = 4.0
 MAX_WAITING = 10_000
 _MAX_GROUP = 500
 _BREATH_SECONDS = 0.006
+# A commit costs as much as several rows do. After a crowd of such a size, the next group waits this
+# long for most of it to come back. A few callers never wait, and a large group has nothing to gain.
+_CROWDS, _GATHER_SECONDS = range(6, 64), 0.002
 # Refusing early is what keeps the queue short enough for those in it to be served in time.
 _REFUSE_WHEN_LEFT = DEADLINE_SECONDS - 0.5
 _ABANDON_WHEN_LEFT = 0.5
@@ -47,6 +50,7 @@ class Batcher(Generic[Item, Result]):
         self._handle = handle
         self._waiting: deque[Waiting[Item, Result]] = deque()
         self._task: asyncio.Task[None] | None = None
+        self._expected, self._gathered = 0, asyncio.Event()
 
     def require_room(self) -> None:
         """Call before the work of parsing a request: refuses while the queue is slow to move."""
@@ -59,6 +63,8 @@ class Batcher(Generic[Item, Result]):
         loop = asyncio.get_running_loop()
         future: asyncio.Future[Result] = loop.create_future()
         self._waiting.append(Waiting(item, loop.time() + DEADLINE_SECONDS, future))
+        if len(self._waiting) == self._expected:
+            self._gathered.set()
         if self._task is None:
             self._task = loop.create_task(self._work())
         return future
@@ -86,8 +92,19 @@ class Batcher(Generic[Item, Result]):
                 late = isinstance(error, TimeoutError)
                 for one in group:
                     one.settle(DatabaseUnavailableError("no answer in time") if late else error)
+            crowd = len(group) + len(waiting)
             waiting.extendleft(one for one in reversed(group) if not one.future.done())
             # Lets the replies go out before the next group is scored. With a backlog it also leaves
             # time to accept connections, which would otherwise wait unseen by any deadline.
             await asyncio.sleep(_BREATH_SECONDS if len(waiting) > _MAX_GROUP else 0)
+            if crowd in _CROWDS:
+                await self._gather(crowd * 3 // 4)
         self._task = None
+
+    async def _gather(self, expected: int) -> None:
+        if len(self._waiting) < expected:
+            self._expected = expected
+            self._gathered.clear()
+            timer = asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._gathered.set)
+            await self._gathered.wait()
+            timer.cancel()

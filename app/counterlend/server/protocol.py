@@ -1,18 +1,33 @@
-"""Uvicorn's HTTP protocol, sending each reply's head and body in one packet.
+"""Uvicorn's HTTP protocol, with two changes for speed.
 
-It writes them apart, which costs a second system call and wakes the caller twice.
+It writes a reply's head and body apart, which costs a second system call and wakes the caller
+twice. And a pool that opens its connections all at once often has them all accepted by one worker,
+for good. So each of those is asked to reconnect, once, and then goes to a worker that is free.
 """
 
 import asyncio
-from typing import cast
+import math
+import random
+import time
+from typing import ClassVar, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+_BURST_SECONDS = 0.001
+_RECONNECT_WITHIN_SECONDS = 0.25
 
-class JoinedWritesProtocol(HttpToolsProtocol):
+
+class HttpProtocol(HttpToolsProtocol):
+    _last_accepted_at: ClassVar[float] = -math.inf
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, JoinedWrites(transport, self.loop))
+        now = time.monotonic()
+        if self.config.workers > 1 and now - self._last_accepted_at < _BURST_SECONDS:
+            # The first reply after the deadline says "Connection: close".
+            self.deadline = min(self.deadline, now + random.uniform(0, _RECONNECT_WITHIN_SECONDS))
+        HttpProtocol._last_accepted_at = now
 
 
 class JoinedWrites:

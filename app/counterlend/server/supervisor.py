@@ -22,7 +22,7 @@ from counterlend.database.migrate import open_database
 from counterlend.errors import CounterlendError
 from counterlend.logs import configure_logging, log
 from counterlend.server.children import run_background, start_worker
-from counterlend.server.protocol import JoinedWritesProtocol
+from counterlend.server.protocol import HttpProtocol
 from counterlend.settings import Settings
 
 # On SIGTERM: go on serving while callers are told to leave, finish what is in hand, tidy up.
@@ -52,7 +52,7 @@ def serve(settings: Settings, listener: socket.socket, workers: int) -> None:
         functools.partial(start_worker, settings),
         factory=True,
         workers=workers,
-        http=JoinedWritesProtocol,
+        http=HttpProtocol,
         ws="none",
         lifespan="on",
         log_config=None,
