@@ -34,29 +34,34 @@ class JobRunner:
             child = multiprocessing.get_context("spawn").Process(target=self._work, args=[job])
             child.start()
             try:
-                self._watch(job, child, deadline=started + self._max_seconds)
+                how = self._watch(job, child, deadline=started + self._max_seconds)
             finally:
                 child.kill()
                 child.join()
             # Takes effect only if the child was killed, or stopped, before it stored a result.
             self._claims.hand_back(job)
             seconds = round(time.monotonic() - started, 2)
-            log.info(
-                "job ended", kind=job.kind, job_id=job.id, seconds=seconds, exit=child.exitcode
-            )
+            code = {"exit": child.exitcode} if how == "died" else {}
+            log.info("job ended", kind=job.kind, job_id=job.id, seconds=seconds, how=how, **code)
 
-    def _watch(self, job: Job, child: BaseProcess, deadline: float) -> None:
+    def _watch(self, job: Job, child: BaseProcess, deadline: float) -> str:
+        """Wait for the job to end, and say how it did."""
         renewed_at = time.monotonic()
-        while child.is_alive() and not self._stopping.is_set():
+        while child.is_alive():
+            if self._stopping.is_set():
+                return "handed back"
             now = time.monotonic()
             if now > deadline:
                 cause = f"The job was stopped at its limit of {self._max_seconds:g} seconds."
                 self._claims.fail(job, UnavailableError(cause))
-                return
+                return "timed out"
             if now - renewed_at > _RENEW_SECONDS:
                 renewed_at = now
                 # A short outage need not cost the work done so far.
                 with contextlib.suppress(UnavailableError):
                     if not self._claims.renew(job):
-                        return
+                        # Its process has most likely stored a result, and is on its way out.
+                        child.join(_RENEW_SECONDS)
+                        return "finished" if child.exitcode == 0 else "claim ended"
             child.join(_WATCH_SECONDS)
+        return "died" if child.exitcode else "finished"
