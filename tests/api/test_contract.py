@@ -4,6 +4,7 @@ import jsonschema
 import pytest
 
 from counterlend.database.decision_tables import counterfactuals
+from counterlend.monitoring.refresh import refresh_job
 from tests.support.bank import GOOD, NAME, RISKY, application
 
 QUESTION = {"product": NAME, "intervention": {"loan_amount": {"times": 0.9}}}
@@ -51,6 +52,26 @@ def test_the_docs_load_everything_from_the_service_with_no_key(sqlite_bank):
     assert all(
         sqlite_bank.client.get(f"/{asset}", headers=anonymous).is_success for asset in assets
     )
+
+
+def test_the_latest_scheduled_report_is_read_without_computing_one(sqlite_bank):
+    bank, path = sqlite_bank, f"/v1/products/{NAME}/reports/fairness/latest"
+    nothing = {"report": None, "computed_at": None, "running": False, "failure": None}
+    assert bank.client.get(path).json() == nothing
+    bank.decide(RISKY)
+    refresh_job(bank.database, bank.clock, NAME, {"report": "fairness"})
+    latest = bank.client.get(path, headers=bank.as_role("analyst")).json()
+    assert latest["computed_at"] == "2026-03-10T12:00:00Z"
+    assert "alerts" in latest["report"]
+    assert bank.client.get(path, headers=bank.as_role("origination")).status_code == 403
+    # The same table holds the console's tally of decisions, which is no report.
+    assert bank.client.get(path.replace("fairness", "activity")).status_code == 422
+
+
+def test_the_most_loan_events_fit_in_a_request_with_the_longest_ids(sqlite_bank):
+    event = {"application_id": "A" * 200, "event": "funded", "occurred_on": "2026-03-10"}
+    body = {"product": NAME, "outcomes": [event] * 5_000}
+    assert sqlite_bank.post(body, path="/v1/outcomes").status_code == 200
 
 
 def test_business_metrics_need_an_analyst_key(sqlite_bank):

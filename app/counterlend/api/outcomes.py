@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
 
-from counterlend.api.routing import Json, TheCaller, TheService, allow
+from counterlend.api.routing import MAX_BULK_BODY, Json, TheCaller, TheService, allow
 from counterlend.database.threads import in_thread
 from counterlend.keys.roles import Role
 from counterlend.outcomes.events import Outcome, Receipt, Report
@@ -26,7 +26,12 @@ class Outcomes(BaseModel):
     outcomes: list[SkipValidation[Outcome]] = Field(max_length=MAX_OUTCOMES)
 
 
-@router.post("/v1/outcomes", dependencies=allow(Role.ORIGINATION), response_model=Receipt)
+@router.post(
+    "/v1/outcomes",
+    dependencies=allow(Role.ORIGINATION),
+    max_body_size=MAX_BULK_BODY,
+    response_model=Receipt,
+)
 async def post_outcomes(batch: Outcomes, caller: TheCaller, service: TheService) -> Json:
     """Record loan events, in any order. A repeat changes nothing, so retry freely.
 

@@ -1,18 +1,46 @@
-"""Routes for reports. Each runs as a job, outside the workers, while the request waits."""
+"""Routes for reports. A fresh one runs as a job, outside the workers, while the request waits."""
 
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
-from pydantic import ValidationError
+from fastapi import APIRouter, Path, Query, Response
+from orjson import Fragment
+from pydantic import BaseModel, Field, ValidationError
 
 from counterlend.api.jobs import AS_A_JOB, run_job
-from counterlend.api.routing import LiveProduct, TheCaller, TheService, allow
+from counterlend.api.routing import Json, LiveProduct, TheCaller, TheService, allow
 from counterlend.api.service import Service
+from counterlend.database.threads import in_thread
 from counterlend.keys.roles import Caller, Role
+from counterlend.monitoring.stored import REPORTS, read_reports
 from counterlend.outcomes.questions import DraftOptions, ReportKind, ReportOptions, ReportQuestion
 from counterlend.validation import invalid_input
 
 router = APIRouter(tags=["Reports"], dependencies=allow(Role.ANALYST))
+
+
+class LatestReport(BaseModel):
+    report: dict[str, Any] | None = Field(description="Null until a run has succeeded.")
+    computed_at: datetime | None
+    running: bool
+    failure: str | None = Field(description="Of the last run, which may be later than `report`.")
+
+
+@router.get("/v1/products/{name}/reports/{kind}/latest", response_model=LatestReport)
+async def get_latest_report(
+    name: LiveProduct,
+    kind: Annotated[str, Path(pattern=f"^({'|'.join(REPORTS)})$")],
+    service: TheService,
+) -> Json:
+    """The result of the last scheduled run. It computes nothing, so it is cheap enough to poll."""
+
+    def read() -> Json:
+        with service.database.read() as connection:
+            stored = read_reports(connection, name, [kind])[kind]
+        state = {field: getattr(stored, field) for field in ("computed_at", "running", "failure")}
+        return Json({"report": Fragment(stored.text or "null"), **state})
+
+    return await in_thread(read)
 
 
 @router.get("/v1/products/{name}/reports/challenger", **AS_A_JOB)
