@@ -56,6 +56,7 @@ def main() -> None:
             Settings(Path(folder, "home"), postgres.new_database()), USUAL.bundle(CACHE)
         ) as ours,
     ):
+        setup.wait_for_idle(ours.server)
         target = ours.targets()["batches"]
         target.load(seconds=2)
         result = target.load(seconds=5)

@@ -8,6 +8,7 @@ import contextlib
 import tempfile
 import uuid
 from collections import defaultdict
+from operator import ge, le
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from benchmarks import serving_setup as setup
 from benchmarks.serving_load import Target
 from benchmarks.serving_log import SIZE
 from benchmarks.serving_shapes import CACHE, USUAL
+from benchmarks.serving_tables import print_table
 from counterlend.settings import Settings
 from counterlend_models.bundle import Bundle
 from tests.support.postgres import Postgres
@@ -25,7 +27,7 @@ from tests.support.postgres import Postgres
 RATE = 500
 DECISIONS, ON_LOG, ON_SQLITE = (
     "`POST /v1/decisions`",
-    "The same on a long log",
+    f"The same with {SIZE:,} stored",
     "The same on SQLite",
 )
 BATCHES = f"`POST /v1/decisions/batch`, by {setup.BATCH}"
@@ -40,10 +42,12 @@ class Race:
 
     def __init__(self, seconds: int) -> None:
         self._seconds = seconds
+        self.ready_seconds: list[float] = []
         self.samples: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
 
     def turn(self, name: str, target: Target, postgres: Postgres | None = None) -> None:
         found, rows = self.samples[name], setup.BATCH if name == BATCHES else 1
+        setup.wait_for_idle(target.server, postgres)
         target.load(seconds=1)
         parts = setup.processes_of(target.server), postgres.processes() if postgres else []
         before = [setup.cpu_seconds(part) for part in parts]
@@ -58,31 +62,61 @@ class Race:
     def rate(self, name: str) -> float:
         return float(np.median(self.samples[name]["rate"]))
 
+    def paced(self, name: str, quantile: float) -> float:
+        return float(np.quantile(self.samples[name]["paced"], quantile))
+
     def report(self) -> None:
-        peer = max(self.rate(name) for name in (MLFLOW, MLSERVER) if name in self.samples)
-        print(
-            "| Server | Applications a second | Range | To the faster peer "
-            f"| At {RATE} a second: median, ms | 99th percentile, ms "
-            "| CPU for each, µs: server | PostgreSQL |\n" + "| --- " * 8 + "|"
+        peers = [name for name in (MLFLOW, MLSERVER, UNBATCHED) if name in self.samples]
+        fastest = max(map(self.rate, peers))
+        print_table(
+            [
+                "Server",
+                "Applications a second",
+                "Range",
+                "To the fastest peer",
+                f"At {RATE} a second: median, ms",
+                "99th percentile, ms",
+                "CPU for each, µs: server",
+                "PostgreSQL",
+            ],
+            [
+                (
+                    name,
+                    f"{self.rate(name):,.0f}",
+                    f"{min(found['rate']):,.0f} to {max(found['rate']):,.0f}",
+                    f"{self.rate(name) / fastest:.1f}",
+                    *(f"{self.paced(name, q):.2f}" if found["paced"] else "" for q in (0.5, 0.99)),
+                    *(f"{np.median(found[part]):,.0f}" for part in ("server", "database")),
+                )
+                for name, found in self.samples.items()
+            ],
         )
-        for name, found in self.samples.items():
-            paced = np.quantile(found["paced"], [0.5, 0.99]) if found["paced"] else [0, 0]
-            cells = (
-                f"{self.rate(name):,.0f}",
-                f"{min(found['rate']):,.0f} to {max(found['rate']):,.0f}",
-                f"{self.rate(name) / peer:.1f}",
-                *(f"{one:.2f}" if one else "" for one in paced),
-                *(f"{np.median(found[part]):,.0f}" for part in ("server", "database")),
-            )
-            print(f"| {name} | {' | '.join(cells)} |")
-        for name in sorted(self.samples.keys() & {BATCHES, ON_LOG}):
-            print(f"{name}: {self.rate(name) / self.rate(DECISIONS):.2f} times single decisions")
+        ours, tail = self.rate(DECISIONS), min(self.paced(name, 0.99) for name in peers)
+        floors = {
+            "Rate, to the fastest peer's": (ours / fastest, 4),
+            "Batches' rate, to single calls'": (self.rate(BATCHES) / ours, 3),
+        }
+        if ON_LOG in self.samples:
+            floors["Rate on the long log, to an empty one"] = self.rate(ON_LOG) / ours, 0.8
+        ceilings = {
+            "99th percentile, to the best peer's": (self.paced(DECISIONS, 0.99) / tail, 1),
+            "Seconds until both workers are ready": (float(np.median(self.ready_seconds)), 3),
+        }
+        print_table(
+            ["Figure", "Target", "Measured", "Met"],
+            [
+                (name, f"{word} {limit}", f"{value:.2f}", "yes" if holds(value, limit) else "NO")
+                for word, holds, targets in (("at least", ge, floors), ("at most", le, ceilings))
+                for name, (value, limit) in targets.items()
+            ],
+        )
 
 
 def on_empty_log(race: Race, home: Path, bundle: Bundle, postgres: Postgres) -> None:
     url = postgres.new_database()
     with setup.counterlend(Settings(home, url), bundle) as ours:
         targets = ours.targets()
+        race.ready_seconds.append(ours.ready_seconds)
         race.turn(DECISIONS, targets["decisions"], postgres)
         race.turn(BATCHES, targets["batches"], postgres)
         race.turn(COUNTERFACTUALS, targets["counterfactuals"], postgres)
@@ -90,7 +124,7 @@ def on_empty_log(race: Race, home: Path, bundle: Bundle, postgres: Postgres) -> 
     with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
         stored, explained, expected, drawn = connection.exec_driver_sql(_MIX).one()
     print(
-        f"Ready in {ours.ready_seconds:.1f} s; {stored:,} stored, {explained:.0%} with reasons; "
+        f"{stored:,} stored, {explained:.0%} with reasons; "
         f"{drawn} draws, {expected:.0f} due; the larger worker holds {size / 1e6:.0f} MB",
         flush=True,
     )

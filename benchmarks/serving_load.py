@@ -80,6 +80,9 @@ class Target:
                 for caller in ready:
                     if caller.read_reply():
                         taken.append((time.perf_counter() - busy.pop(caller)) * 1_000)
+                        if not caller.is_kept:
+                            caller.close()
+                            caller = stack.enter_context(_Caller(self.server.url))
                         idle.append(caller)
         return taken
 
@@ -92,7 +95,7 @@ class _Caller(socket.socket):
         self._parser, self._is_complete = httptools.HttpResponseParser(self), False
 
     def on_message_complete(self) -> None:
-        self._is_complete = True
+        self._is_complete, self.is_kept = True, self._parser.should_keep_alive()
 
     def read_reply(self) -> bool:
         """Take what has arrived, and say whether the reply is whole."""

@@ -25,6 +25,7 @@ from counterlend.releases.changes import ModelRequest, release_model
 from counterlend.releases.release import find_live_release
 from counterlend.settings import Settings
 from counterlend_models.bundle import Bundle
+from tests.support.postgres import Postgres
 from tests.support.processes import PROGRAMS, Daemon, Server, free_port
 
 WORKERS = 2
@@ -86,12 +87,13 @@ def processes_of(server: Daemon) -> list[psutil.Process]:
     return [leader, *leader.children(recursive=True)]
 
 
-def wait_for_idle(server: Daemon) -> None:
-    """The background process goes on importing for some seconds after the workers are ready."""
-    for _ in range(50):
-        before = cpu_seconds(processes_of(server))
+def wait_for_idle(server: Daemon, postgres: Postgres | None = None) -> None:
+    """The background process goes on importing after the start, and tallies a new log."""
+    for _ in range(100):
+        processes = processes_of(server) + (postgres.processes() if postgres else [])
+        before = cpu_seconds(processes)
         time.sleep(0.4)
-        if cpu_seconds(processes_of(server)) - before < 0.035:
+        if cpu_seconds(processes) - before < 0.035:
             return
 
 
@@ -110,9 +112,7 @@ def counterlend(settings: Settings, *bundles: Bundle) -> Iterator[Running]:
                 release_model(database, actor, request)
     started = time.perf_counter()
     with Server(settings, WORKERS) as server:
-        running = Running(server, keys, time.perf_counter() - started)
-        wait_for_idle(server)
-        yield running
+        yield Running(server, keys, time.perf_counter() - started)
 
 
 @contextlib.contextmanager
@@ -138,10 +138,10 @@ def mlflow_serve(folder: Path, bundle: Bundle) -> Iterator[Target]:
 
 @contextlib.contextmanager
 def mlserver(
-    folder: Path, bundle: Bundle, program: Path, *, batch: int, workers: int = 0
+    folder: Path, bundle: Bundle, program: Path, *, batch: int, workers: int = 0, ms: int = 1
 ) -> Iterator[Target]:
     """With its access log, metrics and compression off. With no workers, one process does all."""
-    folder, port = folder / f"mlserver-{batch}-{workers}", free_port()
+    folder, port = folder / f"mlserver-{batch}-{workers}-{ms}", free_port()
     folder.mkdir()
     booster_of(bundle).save_model(folder / "model.json")
     server_settings = {
@@ -153,7 +153,7 @@ def mlserver(
         "name": "model",
         "implementation": "mlserver_xgboost.XGBoostModel",
         "parameters": {"uri": "./model.json"},
-        **({"max_batch_size": batch, "max_batch_time": 0.001} if batch else {}),
+        **({"max_batch_size": batch, "max_batch_time": ms / 1_000} if batch else {}),
     }
     (folder / "settings.json").write_text(json.dumps(server_settings))
     (folder / "model-settings.json").write_text(json.dumps(model_settings))
