@@ -54,11 +54,11 @@ def simulated_book(epsilon=0.3, rows=24_000, *, cuts=(0.1, 0.16), later=None, in
     approved &= ~(insight & bad & (reviewer >= 0))
     loans = np.flatnonzero(approved)
     everyone, unknown = np.ones(rows, dtype=bool), np.full(rows, np.nan)
-    decided_on = np.datetime64(CHANGED_ON) + days
+    decided_on = np.datetime64(CHANGED_ON) + days.astype("m8[D]")
     endings = LoanEvents(
         loan=loans,
         kind=np.select([~funded, bad], [NOT_TAKEN_UP, DEFAULTED], REPAID)[loans],
-        occurred_on=decided_on[loans] + 200,
+        occurred_on=decided_on[loans] + np.timedelta64(200, "D"),
         days_past_due=unknown[loans],
         amount=unknown[loans],
     )
@@ -128,7 +128,7 @@ def test_a_model_that_changed_with_the_cutoff_leaves_no_comparison_over_time():
     book = simulated_book()
     with pytest.raises(NotIdentifiedError, match="model changed"):
         ask(replace(book, model_version=book.era), "did")
-    retrained = book.log.decided_on >= np.datetime64(CHANGED_ON) + 60
+    retrained = book.log.decided_on >= np.datetime64(CHANGED_ON + timedelta(60))
     found = ask(replace(book, model_version=retrained * 1), "did")
     assert (found.diagnostics["periods"], "another model" in found.notes[0]) == (6, True)
 

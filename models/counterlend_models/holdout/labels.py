@@ -109,8 +109,13 @@ def add_months(dates: DateArray, months: int | IntArray) -> DateArray:
     month = dates.astype("M8[M]")
     later = month + np.asarray(months).astype("m8[M]")
     same_day = later.astype("M8[D]") + (dates.astype("M8[D]") - month.astype("M8[D]"))
-    moved: DateArray = np.minimum(same_day, (later + 1).astype("M8[D]") - 1)
+    moved: DateArray = np.minimum(same_day, last_day(later))
     return moved
+
+
+def last_day(months: DateArray) -> DateArray:
+    days: DateArray = (months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
+    return days
 
 
 def label_loans(
@@ -167,7 +172,7 @@ def label_loans(
     few_silent = silent <= _MAX_SILENT_SHARE * tally(approved)
     loans = tally(funded)
     ended = (loans > 0) & (tally(running) == 0) & (few_silent | (tally(funded & ~announced) == 0))
-    due_on = (months + outcome.horizon_months + 1).astype("M8[M]").astype("M8[D]") - 1
+    due_on = last_day((months + outcome.horizon_months).astype("M8[M]"))
     due = ended | (_days(due_on) <= today)
     # A loan funded late waits for its own horizon, or it could count only by defaulting.
     waiting = funded & (horizon > today) & ~ended[vintage]

@@ -13,7 +13,7 @@ from counterlend_models.arrays import BoolArray, FloatArray
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.draws import draw_probabilities, within_caps
 from counterlend_models.holdout.estimation import MIN_LOANS, Figure, effective_size
-from counterlend_models.holdout.labels import add_months
+from counterlend_models.holdout.labels import add_months, last_day
 from counterlend_models.product import MAX_MONEY, Band, Holdout, Product
 
 Unit: TypeAlias = Literal["amount", "expected_loss", "count"]
@@ -250,8 +250,8 @@ def _precision(
     kish, loans = takers / float(np.mean(1 / epsilon)), takers * float(epsilon.mean())
     size = effective_size(rate=rate, variance=_variance(pd, epsilon) / takers, kish=kish)
     interval = Figure.wilson(rate, size).interval
-    last_draw = add_months(np.array([start], dtype="M8[D]"), months)[0] - 1
-    due_on = (last_draw.astype("M8[M]") + product.outcome.horizon_months + 1).astype("M8[D]") - 1
+    last_draw = add_months(np.array([start], dtype="M8[D]"), months) - np.timedelta64(1, "D")
+    due_on = last_day(add_months(last_draw, product.outcome.horizon_months).astype("M8[M]"))
     margin = (interval[1] - interval[0]) / 2 if interval and loans >= MIN_LOANS else None
     return Precision(months, due_on.item(), loans, margin)
 
