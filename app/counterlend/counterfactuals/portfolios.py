@@ -9,8 +9,9 @@ from counterlend.clock import Clock
 from counterlend.counterfactuals.scenario import Scenario, Stressed, apply_scenario
 from counterlend.database.connection import Database
 from counterlend.errors import InvalidInputError
-from counterlend.outcomes.matured import load_featured_log
+from counterlend.outcomes.log import load_log
 from counterlend.outcomes.period import READ_SECONDS, Period
+from counterlend.outcomes.stored_features import load_features
 from counterlend.releases.release import live_release
 from counterlend.tapes.loans import read_applicants
 from counterlend_models.arrays import is_missing, take_rows
@@ -23,18 +24,19 @@ def stress_book(database: Database, clock: Clock, name: str, arguments: dict[str
     """Each loan is taken as it was applied for: the service knows no later balance or income."""
     with database.read(READ_SECONDS) as connection:
         release = live_release(connection, name)
-        loaded = load_featured_log(connection, Period.of(connection, clock, name, None))
-    labels = loaded.log.labels
-    running = np.isin(labels.status, [NO_REPORT, OPEN]) & ~labels.due
-    book = running & (loaded.log.approved | labels.funded)
-    if not (book & loaded.usable).any():
+        loaded = load_log(connection, Period.of(connection, clock, name, None))
+        labels = loaded.log.labels
+        running = np.isin(labels.status, [NO_REPORT, OPEN]) & ~labels.due
+        book = loaded.frame.filter(running & (loaded.log.approved | labels.funded))
+        supplied, usable = load_features(connection, release.product.feature_set, book)
+    if not usable.any():
         raise InvalidInputError(f"The book is empty: there are no {_BOOK}. Stress a tape instead.")
     return apply_scenario(
         release,
         Scenario.model_validate(arguments),
-        take_rows(loaded.supplied, book & loaded.usable),
+        take_rows(supplied, usable),
         population=_BOOK,
-        left_out=int((book & ~loaded.usable).sum()),
+        left_out=int((~usable).sum()),
     )
 
 

@@ -16,9 +16,9 @@ from counterlend.database.control_tables import releases
 from counterlend.database.decision_tables import decisions
 from counterlend.database.outcome_tables import reviews
 from counterlend.errors import InvalidInputError
-from counterlend.outcomes.frames import read_frame
+from counterlend.outcomes.frames import APPLICATION_KEY, read_frame
 from counterlend.outcomes.inputs import as_columns, decode_features
-from counterlend.outcomes.log import APPLICATION_KEY, load_log
+from counterlend.outcomes.log import load_log
 from counterlend.outcomes.period import READ_SECONDS, Period
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray
 from counterlend_models.documents import did_you_mean
