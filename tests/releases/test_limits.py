@@ -132,6 +132,17 @@ def test_a_product_with_few_distinct_requests_is_still_held_to_its_limit(sqlite_
         sqlite_bank.set_policy(policy={"approve_below": 0.0})
 
 
+def test_a_file_does_not_undo_the_cut_off_that_training_fitted_from_it(sqlite_bank, bundle):
+    bank, fitted = sqlite_bank, {"approve_below": 0.1}
+    tables = {"outcome": {"purpose": "underwriter"}, "model": {"wrong_approvals": 0.1}}
+    trained = with_product(bundle, changed(bundle.product, policy=fitted, **tables))
+    bank.release(trained, 2, with_policy=True)
+    with pytest.raises(ReleaseRefusedError, match=r"approve_below to 0\.1, .* has 0\.12"):
+        bank.set_policy(**tables)
+    assert bank.set_policy(**tables, policy=fitted, holdout={"epsilon": 0.0}).changed
+    assert bank.set_policy(outcome=tables["outcome"]).changed
+
+
 def test_an_alias_move_can_be_made_to_wait_for_an_admin(sqlite_bank, bundle):
     bank, registry = sqlite_bank, Registry(sqlite_bank.settings)
     bank.set_policy(release={"confirm_alias": True})

@@ -23,7 +23,7 @@ from counterlend.releases.definitions import (
     same_policy,
     under_live_policy,
 )
-from counterlend.releases.limits import policy_breaches
+from counterlend.releases.limits import policy_breaches, tolerance_breaches
 from counterlend.releases.release import Release, find_live_release, live_release
 from counterlend_models.product import Product
 
@@ -149,7 +149,8 @@ def apply_policy(
     if definition.model_dump() == live.product.model_dump():
         return Released(policy.name, live.model_version, live.policy_version, False, warnings)
     changes = policy_changes(live.product, definition)
-    objections = " ".join(policy_breaches(live.bundle.model, definition, live, recent))
+    breaches = policy_breaches(live.bundle.model, definition, live, recent)
+    objections = " ".join([*tolerance_breaches(policy, live), *breaches])
     if objections and not (force and reason):
         cause = " ".join([objections, *(f"{change}." for change in changes)])
         record_refusal(database, actor, policy.name, live.model_version, cause)

@@ -14,6 +14,7 @@ from counterlend_models.risk.model import RiskModel
 
 # Fewer are too few to tell a share, and are likely someone's trial calls.
 MIN_REQUESTS = 50
+_FITTED_CUTOFFS = {"wrong_approvals": "approve_below", "wrong_rejections": "decline_from"}
 
 
 def breaches(
@@ -72,6 +73,19 @@ def policy_breaches(
             f"Its policy would change {changed:.1%} of recent decisions ({how}): "
             f"release.max_changed_by_policy is {limit:g}."
         )
+
+
+def tolerance_breaches(file: Product, live: Release) -> Iterator[str]:
+    """Training fits some cut-offs to tolerances, and the file still holds its own."""
+    trained = live.bundle.product
+    for tolerance, cutoff in _FITTED_CUTOFFS.items():
+        asked, fitted, now = (getattr(one.policy, cutoff) for one in (file, trained, live.product))
+        is_fitted = getattr(file.model, tolerance) and getattr(trained.model, tolerance)
+        if is_fitted and asked not in (fitted, now):
+            yield (
+                f"Training set policy.{cutoff} to {fitted:g}, to hold model.{tolerance}, and the "
+                f"file has {asked:g}. Copy that value into the file, or remove the tolerance."
+            )
 
 
 def _answers(model: RiskModel, product: Product, rows: list[dict[str, Any]]) -> list[str]:
