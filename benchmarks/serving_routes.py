@@ -194,7 +194,6 @@ def time_logs(folder: Path, postgres: Postgres, log: Path | None) -> None:
                 setup.wait_for_idle(ours.server, cluster)
                 times = time_log(Caller(ours), with_jobs=name.endswith("empty"))
                 found[name] = {"Until ready": ours.ready_seconds * 1_000} | times
-            print(name, found[name], flush=True)  # TEMP
     routes = dict.fromkeys(route for times in found.values() for route in times)
     print_table(
         ["Route", *found],

@@ -89,6 +89,7 @@ def processes_of(server: Daemon) -> list[psutil.Process]:
 
 def wait_for_idle(server: Daemon, postgres: Postgres | None = None) -> None:
     """The background process goes on importing after the start, and tallies a new log."""
+    time.sleep(0.6)  # by when it has been started
     for _ in range(100):
         processes = processes_of(server) + (postgres.processes() if postgres else [])
         before = cpu_seconds(processes)

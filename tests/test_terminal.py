@@ -38,3 +38,8 @@ def test_an_id_is_whole_however_narrow_the_terminal(printed):
 def test_only_one_is_singular():
     assert [counted(n, "loan") for n in (0, 1, 2_000)] == ["0 loans", "1 loan", "2,000 loans"]
     assert counted(1, "loan is", "loans are") == "1 loan is"
+
+
+def test_a_callers_text_cannot_command_the_terminal(capsys):
+    print_table(["Group"], [["a\x1b[2Jb"]])
+    assert "a\\x1b[2Jb" in capsys.readouterr().out

@@ -21,7 +21,9 @@ def unknown_words(line):
     while words and hasattr(command, "commands") and re.fullmatch("[a-z][a-z-]*", words[0]):
         if (command := command.commands.get(name := words.pop(0))) is None:
             return [name]
-    known = {name for one in command.params for name in (*one.opts, *one.secondary_opts)}
+    # With a placeholder for its name, it may be any command of the group.
+    meant = getattr(command, "commands", {"": command}).values()
+    known = {name for one in meant for o in one.params for name in (*o.opts, *o.secondary_opts)}
     return sorted(set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", line)) - known - {"--help"})
 
 

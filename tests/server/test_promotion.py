@@ -77,7 +77,7 @@ def test_serving_starts_with_the_registry_hung_and_says_how_stale_it_is(tmp_path
             silent.accept()[0],
         ):
             staleness = "registry_staleness_seconds"
-            before = float(scraped(client, staleness)[0])
+            before = float(wait_until(lambda: scraped(client, staleness))[0])
             assert client.post("/v1/decisions", json=application()).is_success
             wait_until(lambda: float(scraped(client, staleness)[0]) > before + 1)
             server.process.terminate()

@@ -97,8 +97,8 @@ def test_the_last_payment_dates_a_default_and_shows_how_long_a_loan_performed(ta
 def test_horizon_labels_recover_the_true_rate_where_ended_loans_overstate_it(tape):
     rng, count = np.random.default_rng(0), 8_000
     today = np.datetime64("2024-01-01")
-    made = today - rng.integers(0, 1_200, count)
-    fell, paid = (made + rng.exponential(days, count).astype(int) for days in (3_650, 1_500))
+    made = today - rng.integers(0, 1_200, count).astype("m8[D]")
+    fell, paid = (made + rng.exponential(days, count).astype("m8[D]") for days in (3_650, 1_500))
     status = np.where(
         np.minimum(fell, paid) > today, "current", np.where(fell < paid, "charged off", "paid")
     )

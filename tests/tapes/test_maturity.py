@@ -17,9 +17,10 @@ def book(last_report, count=4_000):
     """Every tenth loan defaults after 100 days, and every tenth is repaid by then."""
     last, rows = np.datetime64(last_report), []
     for n in range(count):
-        made = np.datetime64("2022-07-01") + n // 10 * 7 % 700
-        state = ["default", "repaid", *["open"] * 8][n % 10] if made + 100 <= last else "open"
-        rows.append(f"{state},{made},{made + 100},{last}\n")
+        made = np.datetime64("2022-07-01") + np.timedelta64(n // 10 * 7 % 700, "D")
+        fell = made + np.timedelta64(100, "D")
+        state = ["default", "repaid", *["open"] * 8][n % 10] if fell <= last else "open"
+        rows.append(f"{state},{made},{fell},{last}\n")
     return rows
 
 

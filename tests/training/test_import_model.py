@@ -190,12 +190,14 @@ def test_models_that_cannot_be_served_faithfully_are_refused():
     numbers = FRAME.drop(columns="housing")
     accented = FRAME.assign(housing=FRAME["housing"].cat.rename_categories({"own": "öwn"}))
     whole = bytes(classifier().get_booster().save_raw("json"))
+    in_ubjson = bytes(classifier().get_booster().save_raw("ubj"))
     for model, message in (
         (pickle.dumps({}), "pickle"),
         (whole[:-200], "not a whole"),
         (b"", "not a whole"),
         (b"[1]", "not a whole"),
-        (classifier(booster="dart"), "'dart'"),
+        (whole.replace(b'"trees":', b'"weight_drop": [0.5], "trees":'), "dropout"),
+        (in_ubjson.replace(b"tree_info", b"weight_drop"), "dropout"),
         (classifier(objective="binary:hinge"), "binary:hinge"),
         (classifier(numbers), "does not read housing"),
         (classifier(numbers.to_numpy()), "--features"),

@@ -62,7 +62,7 @@ def test_train_compares_families_and_logs_its_report(tmp_path):
         bureau=(800 - 300 * TRUE_PD + rng.normal(0, 90, 2_000)).round(),
         state=rng.choice(["GA", "NY", "Texas"], 2_000),
         sex=rng.choice(["f", "m"], 2_000),
-        opened=(np.datetime64("2020-01-01") + np.arange(2_000) // 4).astype(str),
+        opened=(np.datetime64("2020-01-01") + (np.arange(2_000) // 4).astype("m8[D]")).astype(str),
     )
     definition = product(QUICK | {"incumbent": "bureau"}, outcome=OUTCOME | {"date": "opened"})
     result = office.json("train", office.file(definition), tape)
@@ -102,8 +102,8 @@ def test_the_champion_is_scored_on_the_same_rows_and_its_overlap_is_stated():
 
 
 def test_a_champion_trained_on_earlier_dates_has_not_seen_later_loans():
-    days = np.datetime64("2020-01-01") + np.arange(2_000)
-    early, late = (replace(LOANS, dates=days + shift) for shift in (0, 500))
+    days = np.datetime64("2020-01-01") + np.arange(2_000).astype("m8[D]")
+    early, late = (replace(LOANS, dates=days + np.timedelta64(shift, "D")) for shift in (0, 500))
     late = replace(late, defaulted=DEFAULTED ^ (np.arange(2_000) == 0))
     for old, new, seen in ((early, late, False), (late, early, True)):
         bundle = fit(training_set=new, champion=Champion(1, fit(training_set=old)))

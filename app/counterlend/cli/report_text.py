@@ -1,25 +1,21 @@
 """The holdout and cut-off reports, for a terminal."""
 
-import textwrap
 from collections.abc import Sequence
 
-import typer
-
-from counterlend.cli.terminal import percent, percent_with_interval, print_table
+from counterlend.cli.terminal import percent, percent_with_interval, print_table, say
 from counterlend_models.holdout.cutoffs import Comparison, CutOff, CutOffReport
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.holdout.report import Cost, HoldoutReport, Performance, Segment
 from counterlend_models.holdout.valuation import Value
 from counterlend_models.wording import counted
 
-_WIDTH = 80
 _CUTOFFS_SHOWN = 15
 
 
 def print_holdout(report: HoldoutReport) -> None:
     declined, draws, unmeasured = report.declined, report.draws, report.unmeasured
     due = report.next_vintage_due_on
-    _say(
+    say(
         f"As of {report.as_of}: {counted(report.applications, 'application')}, "
         f"{report.matured:,} of them in mature vintages."
         + (f" The next vintage is due on {due}." if due else ""),
@@ -32,7 +28,7 @@ def print_holdout(report: HoldoutReport) -> None:
     )
     if report.matured:
         _print_measurements(report)
-        _say(
+        say(
             f"Unmeasured: {counted(unmeasured.applicants, 'matured applicant')} "
             f"({unmeasured.share:.1%}) had no chance of a draw. "
             f"{unmeasured.hard_rule:,} met a hard rule, and "
@@ -40,7 +36,7 @@ def print_holdout(report: HoldoutReport) -> None:
             f"{counted(unmeasured.manual_approvals, 'approval')} came from a person or a later "
             "revision; those are not random, so they are left out."
         )
-    _say(
+    say(
         _cost(report.cost),
         f"Draws: {draws.drawn:,}, where the logged probabilities sum to {draws.expected:,.1f}. "
         f"The check {'passes' if draws.passed else 'FAILS'}.",
@@ -111,7 +107,7 @@ def print_cutoff(report: CutOffReport) -> None:
     # Without amounts, money is a fraction of one loan.
     largest = max(abs(point.value.loss.estimate or 0) for point in report.cutoffs)
     money = ",.0f" if largest >= 100 else ",.1f" if largest >= 10 else ".4f"
-    _say(
+    say(
         f"As of {report.as_of}, on {counted(report.applications, 'application')}. Money is "
         f"{report.money_unit}, and intervals are 95%.",
         f"Loss and profit price the first {report.horizon_months} months only, in which "
@@ -138,14 +134,14 @@ def print_cutoff(report: CutOffReport) -> None:
     )
     _explain_gaps([point.value.profit for point in shown])
     if report.draft:
-        _say(f"The draft {_comparison(report.draft, money)}")
+        say(f"The draft {_comparison(report.draft, money)}")
     if advice.held_out is None:
-        _say(f"No cut-off is recommended. {advice.reason}")
+        say(f"No cut-off is recommended. {advice.reason}")
     else:
         baseline = "the logged policy" + " with its manual approvals" * (
             report.manual_approvals > 0
         )
-        _say(
+        say(
             f"* Recommended: approve_below = decline_from = {advice.approve_below:g}, chosen on "
             f"{advice.chosen_on:,} applications. On the other {advice.valued_on:,}, it "
             + _comparison(advice.held_out, money),
@@ -212,13 +208,8 @@ def _with_interval(figure: Figure, form: str) -> str:
 
 def _explain_gaps(figures: Sequence[Figure]) -> None:
     if reason := next((figure.reason for figure in figures if figure.reason), None):
-        _say(f"A dash is a figure that the data cannot give. The first one's cause: {reason}")
+        say(f"A dash is a figure that the data cannot give. The first one's cause: {reason}")
 
 
 def _close(assumptions: Sequence[str], warnings: Sequence[str]) -> None:
-    _say(*(f"Assumed: {line}" for line in assumptions), *(f"Warning: {line}" for line in warnings))
-
-
-def _say(*paragraphs: str) -> None:
-    for paragraph in paragraphs:
-        typer.echo(textwrap.fill(paragraph, _WIDTH, break_on_hyphens=False) + "\n")
+    say(*(f"Assumed: {line}" for line in assumptions), *(f"Warning: {line}" for line in warnings))

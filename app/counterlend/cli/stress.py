@@ -89,11 +89,11 @@ def _show(result: "Stressed") -> None:
     stress = result.stress
     typer.echo(
         f"Model {result.model_version} on {result.population}: {stress.portfolio.rows:,} loans, "
-        f"{stress.segment_rows:,} in the segment, {stress.answered.rows:,} changed.\n"
+        f"{stress.segment_rows:,} in the segment, {stress.answered.rows:,} answered.\n"
     )
     shown = {"All loans": stress.portfolio}
     if stress.answered.rows < stress.portfolio.rows:
-        shown = {"Changed loans": stress.answered, **shown}
+        shown = {"Answered loans": stress.answered, **shown}
     for title, totals in shown.items():
         columns = {
             title: ["Before", "After", "Change", "95% interval", "Re-scored change"],
@@ -103,7 +103,7 @@ def _show(result: "Stressed") -> None:
             columns["Expected loss"] = _cells(totals.expected_loss, ",.0f")
         print_table([*columns], zip(*columns.values(), strict=True))
     lines = [
-        *(f"{group.rows:,} were left unchanged. {group.reason}" for group in stress.unanswered),
+        *(f"{group.rows:,} could not be answered. {group.reason}" for group in stress.unanswered),
         *([f"{result.left_out:,} could not be scored."] if result.left_out else []),
         f"Adjusted for: {', '.join(stress.adjusted_for) or 'nothing'}.",
         stress.assumption,

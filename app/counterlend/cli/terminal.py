@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 # A column of longer cells is prose, which may wrap down to this width.
 _LONGEST_FIGURE, _NARROWEST_PROSE = 36, 20
+_PROSE_WIDTH = 80
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 ProductArgument = Annotated[str, typer.Argument(metavar="NAME", help="The product's name.")]
@@ -57,7 +59,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str
     from rich.console import Console
     from rich.table import Table
 
-    rows, console = list(rows), Console(markup=False, highlight=False, emoji=False)
+    console = Console(markup=False, highlight=False, emoji=False)
+    rows = [["\n".join(map(printable, cell.split("\n"))) for cell in row] for row in rows]
     gaps = 2 * (len(header) - 1)
     room = console.width - gaps
     if sum(widths := _column_widths(header, rows, room)) > room:
@@ -73,7 +76,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str
     console.print(*[title] * bool(title), table, "", sep="\n")
 
 
-def _column_widths(header: Sequence[str], rows: list[Sequence[str]], room: int) -> list[int]:
+def _column_widths(header: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> list[int]:
     """The columns with the most to spare give way first."""
     from rich.cells import cell_len
 
@@ -86,6 +89,16 @@ def _column_widths(header: Sequence[str], rows: list[Sequence[str]], room: int) 
     for index in sorted(range(len(header)), key=lambda index: least[index] - widths[index]):
         widths[index] = max(widths[index] - max(sum(widths) - room, 0), least[index])
     return widths
+
+
+def say(*paragraphs: str) -> None:
+    for paragraph in paragraphs:
+        typer.echo(textwrap.fill(printable(paragraph), _PROSE_WIDTH, break_on_hyphens=False) + "\n")
+
+
+def printable(text: str) -> str:
+    """A caller's text may hold characters that a terminal would obey."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def note(message: str) -> None:

@@ -111,14 +111,18 @@ class _Supervisor(Multiprocess):
     def __init__(self, config: uvicorn.Config, listener: socket.socket, settings: Settings) -> None:
         super().__init__(config, [listener])
         self._settings = settings
-        self._background = self._start_background()
+        self._background: list[BaseProcess] = []  # at most one
         self._known_pids: set[int] = set()
 
     def keep_subprocess_alive(self) -> None:
         self._known_pids |= self._pids()
         super().keep_subprocess_alive()
-        if not (self.should_exit.is_set() or self._background.is_alive()):
-            self._background = self._start_background()
+        self._background = [process for process in self._background if process.is_alive()]
+        # It imports for seconds, which would slow the workers' start.
+        if not (self.should_exit.is_set() or self._background) and any(
+            worker.is_ready(FROZEN_AFTER_SECONDS) for worker in self.processes
+        ):
+            self._background = [self._start_background()]
         # Otherwise a dead process would go on reporting the release that it last served.
         for pid in self._known_pids - self._pids():
             mark_process_dead(pid)
@@ -128,7 +132,8 @@ class _Supervisor(Multiprocess):
         # A full disk must not keep the server from stopping.
         with contextlib.suppress(OSError):
             start_draining()
-        self._background.terminate()
+        for process in self._background:
+            process.terminate()
         super().terminate_all()
         # Left open here, the port would take connections after the last worker has let go of it.
         for listener in self.sockets:
@@ -136,13 +141,13 @@ class _Supervisor(Multiprocess):
 
     def join_all(self) -> None:
         deadline = time.monotonic() + SHUTDOWN_SECONDS
-        for child in (*(worker.process for worker in self.processes), self._background):
+        for child in (*(worker.process for worker in self.processes), *self._background):
             child.join(max(0, deadline - time.monotonic()))
             child.kill()
             child.join()
 
     def _pids(self) -> set[int]:
-        return {self._background.pid or 0, *(worker.pid or 0 for worker in self.processes)}
+        return {child.pid or 0 for child in (*self.processes, *self._background)}
 
     def _start_background(self) -> BaseProcess:
         context = multiprocessing.get_context("spawn")

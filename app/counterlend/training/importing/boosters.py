@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,8 @@ from counterlend_models.risk.calibration import UNCHANGED
 from counterlend_models.risk.model import RiskModel
 
 MAX_BYTES = 200_000_000
+# As the key of a list, in JSON or UBJSON.
+_DROPOUT = re.compile(rb'weight_drop("\s*:\s*)?\[')
 _EXPORT = "Where it was trained, write it with save_model('model.json'), and import that."
 
 
@@ -97,6 +100,12 @@ def _load(content: bytes) -> tuple[xgboost.Booster, dict[str, Any]]:
             content = content.decode(json.detect_encoding(content)).strip().encode()
             # XGBoost follows a damaged tree's indices without checking them.
             _checked(content)
+        # XGBoost 3.4 saves dropout under `gbtree`, and earlier ones load that without its weights.
+        if _DROPOUT.search(content):
+            raise InvalidInputError(
+                "This model was trained with dropout (DART), whose trees have weights that are not "
+                "served. Train it without dropout."
+            )
         booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(content))
         return booster, _checked(bytes(booster.save_raw("json")))
     except (ValueError, KeyError, TypeError, RecursionError):  # XGBoostError is a ValueError
