@@ -1,4 +1,4 @@
-FROM python:3.11.16-slim-bookworm AS python
+FROM python:3.14.8-slim-trixie AS python
 
 FROM python AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PATH=/opt/venv/bin:$PATH

@@ -1,4 +1,5 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 PORT ?= 8000
 
@@ -20,11 +21,11 @@ install: .venv/installed
 
 # Run after changing a dependency in pyproject.toml.
 pins: .venv/installed
-	$(BIN)/uv pip compile pyproject.toml --quiet --universal --all-extras --python-version 3.11 \
+	$(BIN)/uv pip compile pyproject.toml --quiet --universal --all-extras --python-version $(VERSION) \
 		--no-header --no-annotate --output-file constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Counterlend needs Python 3.11 or later. Try: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv
+.venv/installed: .python-version pyproject.toml constraints.txt
+	@command -v $(PYTHON) >/dev/null || { echo "Counterlend needs Python $(VERSION). Install it, or name it: make PYTHON=/path/to/python"; exit 1; }
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
 	touch $@

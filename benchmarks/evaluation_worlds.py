@@ -3,7 +3,7 @@
 Each returns an estimator's arguments and the truth. Plain comparisons are biased in all of them.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +11,7 @@ from scipy.special import expit, ndtr
 
 from counterlend_models.arrays import FloatArray
 
-World: TypeAlias = tuple[dict[str, Any], float]
+type World = tuple[dict[str, Any], float]
 
 
 def _draw(rng: Generator, chance: FloatArray) -> FloatArray:

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from counterlend_models.simulator.desk import Desk
 from counterlend_models.simulator.history import simulate_applications
 from counterlend_models.simulator.lender import Lender, auto_loan
 
-Plant: TypeAlias = Literal["nothing", "features", "underwriters", "score", "rule"]
+type Plant = Literal["nothing", "features", "underwriters", "score", "rule"]
 START, TODAY, MONTHS = dt.date(2024, 1, 1), dt.date(2025, 12, 31), 24
 ATTRIBUTE, TARGET = "region", "g01"  # the second largest group
 # The target's credit scores are this much lower, or its referrals win this much less often, or its

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TypeAlias
 
-Clock: TypeAlias = Callable[[], datetime]
+type Clock = Callable[[], datetime]
 
 
 def system_clock() -> datetime:

@@ -1,14 +1,12 @@
 """Pydantic's faults, as locations and plain sentences that hold no submitted value."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from counterlend.errors import InvalidInputError
 from counterlend_models.documents import did_you_mean
-
-Model = TypeVar("Model", bound=BaseModel)
 
 _MAX_FAULTS = 25
 _MAX_LOCATION = 250
@@ -38,7 +36,7 @@ def invalid_input(
     return InvalidInputError(" ".join(f"{where}: {what}" for where, what in fields), fields)
 
 
-def validated(model: type[Model], **fields: object) -> Model:
+def validated[Model: BaseModel](model: type[Model], **fields: object) -> Model:
     try:
         return model.model_validate(fields)
     except ValidationError as error:

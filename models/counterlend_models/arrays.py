@@ -3,20 +3,20 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-FloatArray: TypeAlias = NDArray[np.float64]
-BoolArray: TypeAlias = NDArray[np.bool_]
-IntArray: TypeAlias = NDArray[np.int64]
-DateArray: TypeAlias = NDArray[np.datetime64]
-Matrix: TypeAlias = NDArray[np.float32]
+type FloatArray = NDArray[np.float64]
+type BoolArray = NDArray[np.bool_]
+type IntArray = NDArray[np.int64]
+type DateArray = NDArray[np.datetime64]
+type Matrix = NDArray[np.float32]
 
 # One array per feature. Numbers and booleans (0 or 1) are float64 with NaN for missing;
 # categories are objects: text from `normalise_level`, or None.
-Columns: TypeAlias = Mapping[str, NDArray[Any]]
+type Columns = Mapping[str, NDArray[Any]]
 
 # Trees compare in single precision, so this is the largest value that a model can take.
 LARGEST = float(np.finfo(np.float32).max)

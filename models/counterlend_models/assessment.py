@@ -6,10 +6,9 @@ Serving, scoring, replay and backtests all decide through this one module.
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypedDict
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from counterlend_models.arrays import (
     BoolArray,
@@ -26,7 +25,7 @@ from counterlend_models.product import Policy, Product
 from counterlend_models.risk.model import RiskModel
 from counterlend_models.risk.scorecard import POINTS_PER_LOG_ODDS, SCORE_AT_EVEN_ODDS
 
-Verdict: TypeAlias = Literal["approve", "refer", "decline"]
+type Verdict = Literal["approve", "refer", "decline"]
 # In order of strictness, so that the strictest of several results is their maximum.
 APPROVE, REFER, DECLINE = range(3)
 VERDICTS: tuple[Verdict, ...] = ("approve", "refer", "decline")

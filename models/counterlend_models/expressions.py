@@ -8,7 +8,7 @@ import ast
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -24,8 +24,8 @@ from counterlend_models.documents import did_you_mean
 from counterlend_models.errors import ExpressionError
 from counterlend_models.expression_syntax import names_in, syntax_tree
 
-Kind: TypeAlias = Literal["number", "boolean", "category"]
-_Operation: TypeAlias = Callable[..., Any]
+type Kind = Literal["number", "boolean", "category"]
+type _Operation = Callable[..., Any]
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _ARITHMETIC: dict[type[ast.AST], _Operation] = {

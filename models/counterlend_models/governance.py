@@ -23,7 +23,7 @@ class ReleaseLimits(Document):
 class Retention(Document):
     months: StrictInt = Field(default=25, ge=1, le=1_200)
 
-    def outlasting(self, horizon_months: int) -> "Retention":
+    def outlasting(self, horizon_months: int) -> Retention:
         """Unless `months` is stated, leave a year in which to learn from each matured vintage."""
         if "months" in self.model_fields_set:
             return self

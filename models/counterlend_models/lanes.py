@@ -5,7 +5,7 @@ LLVM lowers each operation to what the processor has. A mask is a byte, with a b
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -18,7 +18,7 @@ ALL = 0xFF
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(1), LANES)
 # An intrinsic takes its arguments' types, and returns its signature and what emits its code.
-_Typed: TypeAlias = tuple[Any, Callable[..., Any]]
+type _Typed = tuple[Any, Callable[..., Any]]
 
 
 class _LanesType(types.Type):  # type: ignore[misc]

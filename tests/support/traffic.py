@@ -70,7 +70,7 @@ class Traffic:
             connection.request("POST", "/v1/decisions", json.dumps(request), self._headers)
             response = connection.getresponse()
             body = response.read()
-        except (OSError, http.client.HTTPException):
+        except OSError, http.client.HTTPException:
             return "no answer", b""
         if response.status == 503:
             self.slowest = max(self.slowest, time.monotonic() - started)

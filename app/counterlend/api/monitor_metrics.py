@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import sqlalchemy as sa
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -29,7 +29,7 @@ _FAMILIES = {
     "score_psi": ("The population stability index of the score.",),
     "lowest_approval_ratio": ("The lowest group's approval rate over the highest.", "attribute"),
 }
-_Sample: TypeAlias = tuple[str, tuple[str, ...], float]
+type _Sample = tuple[str, tuple[str, ...], float]
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,9 +2,9 @@
 
 import html
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
-Figure: TypeAlias = dict[str, Any]
+type Figure = dict[str, Any]
 
 # Told apart with any form of colour blindness.
 BLUE, ORANGE, GREY, SLATE = "#0b62a4", "#d55e00", "#cbd2d9", "#7b8794"

@@ -178,7 +178,7 @@ def list_all(as_json: AsJson = False) -> None:
     print_table(["Id", "Covers", "Why", "Who", "Since"], rows)
 
 
-def _subject(product: str | None, applicant: str | None, application: str | None) -> "Subject":
+def _subject(product: str | None, applicant: str | None, application: str | None) -> Subject:
     from counterlend.audit.subjects import Subject
     from counterlend.validation import validated
 

@@ -30,7 +30,7 @@ commands = typer.Typer()
 DEFAULT_EPSILON = 0.05
 
 
-def read_defaults(file: Path, tape: Path) -> tuple["Product", "Loans"]:
+def read_defaults(file: Path, tape: Path) -> tuple[Product, Loans]:
     """A product that decides applications by their chance of default, and its tape."""
     from counterlend.releases.product_file import read_product_file
     from counterlend.tapes.loans import read_loans
@@ -104,7 +104,7 @@ def backtest(
         _print_backtest(result)
 
 
-def _print_backtest(result: "Backtest") -> None:
+def _print_backtest(result: Backtest) -> None:
     trials = result.holdout
     typer.echo(
         f"Of {result.rows:,} rows, {result.approved:,} are approved and the score declines "

@@ -37,8 +37,8 @@ def challenger(name: ProductArgument, as_json: AsJson = False) -> None:
     (print_json if as_json else _show)(report)
 
 
-def _show(report: "ChallengerReport") -> None:
-    def cells(side: "Side") -> list[str]:
+def _show(report: ChallengerReport) -> None:
+    def cells(side: Side) -> list[str]:
         auc, brier = side.performance.auc, side.performance.brier
         return [
             f"{side.mean_pd or 0:.2%}",

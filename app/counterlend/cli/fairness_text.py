@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import typer
 
@@ -21,7 +20,6 @@ from counterlend_models.wording import counted
 _WIDTH = 80
 _GROUPS_SHOWN = 12
 _MARKS = {"alert": "!", "outside": "?"}
-_Row = TypeVar("_Row", GroupRatios, GroupGap, GroupCalibration)
 
 
 def print_fairness(report: FairnessReport, *, everything: bool = False) -> None:
@@ -93,11 +91,11 @@ def _print_ratios(ratios: Ratios, shown: set[str], title: str = "") -> None:
         _table(header, ratios.groups, shown, _ratio_cells, title)
 
 
-def _table(
+def _table[Row: (GroupRatios, GroupGap, GroupCalibration)](
     header: list[str],
-    rows: Sequence[_Row],
+    rows: Sequence[Row],
     shown: set[str] | None,
-    cells: Callable[[_Row], list[str]],
+    cells: Callable[[Row], list[str]],
     title: str = "",
 ) -> None:
     """A long name gets a line of its own, so that no figure is cut or folded."""
@@ -115,7 +113,7 @@ def _table(
         if len(name) > room:
             typer.echo(textwrap.fill(name, _WIDTH))
             name = ""
-        padded = map(str.rjust, figures, widths[1:])
+        padded = map(str.rjust, figures, widths[1:], strict=True)
         typer.echo("  ".join([name.ljust(room), *padded]).rstrip())
     typer.echo()
 

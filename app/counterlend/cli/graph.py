@@ -111,7 +111,7 @@ def graph(
             _print_separation(separation)
 
 
-def _describe(causal: "CausalGraph") -> dict[str, Any]:
+def _describe(causal: CausalGraph) -> dict[str, Any]:
     return {
         "outcome": causal.outcome,
         "nodes": list(causal.dag),
@@ -128,7 +128,7 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(names) or "nothing"
 
 
-def _print_graph(causal: "CausalGraph") -> None:
+def _print_graph(causal: CausalGraph) -> None:
     from counterlend_models.causal.drawing import draw_text
 
     if not causal.named:
@@ -140,7 +140,7 @@ def _print_graph(causal: "CausalGraph") -> None:
         typer.echo(f"Assumed to affect {causal.outcome}: {_listed(assumed)}.")
 
 
-def _print_treatments(identified: list["Identification"]) -> None:
+def _print_treatments(identified: list[Identification]) -> None:
     if not identified:
         typer.echo("\nThe product file lists no treatments.")
     for found in identified:
@@ -157,7 +157,7 @@ def _print_treatments(identified: list["Identification"]) -> None:
         typer.echo("\n  ".join([f"\n{found.treatment}", *lines]))
 
 
-def _print_separation(separation: "Separation") -> None:
+def _print_separation(separation: Separation) -> None:
     pair = f"{separation.left} and {separation.right}"
     verdict = "are d-separated" if separation.separated else "are not d-separated"
     path = f": the path {separation.open_path} is open" if separation.open_path else ""
@@ -166,14 +166,12 @@ def _print_separation(separation: "Separation") -> None:
         typer.echo(warning)
 
 
-def _print_independences(
-    claims: list["Independence"], causal: "CausalGraph", *, tested: bool
-) -> None:
+def _print_independences(claims: list[Independence], causal: CausalGraph, *, tested: bool) -> None:
     if not claims:
         typer.echo("\nThe graph implies no independence that a tape could test.")
         return
 
-    def row(claim: "Independence") -> list[str]:
+    def row(claim: Independence) -> list[str]:
         given = [name for name in claim.given if name in causal.named | causal.formulas]
         others = ["unmentioned features"] * (len(given) < len(claim.given))
         cells = [f"{claim.left} and {claim.right}", _listed(given + others)]

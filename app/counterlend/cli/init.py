@@ -91,13 +91,13 @@ def init(
         with path.open("w" if force else "x", encoding="utf-8") as file:
             file.write(draft.text)
     if as_json:
-        first, *others = map(_summary, paths, drafts)
+        first, *others = map(_summary, paths, drafts, strict=True)
         print_json(first | ({"behavioural": others[0]} if others else {}))
     else:
         typer.echo("\n\n".join(_report(*pair, tape) for pair in zip(paths, drafts, strict=True)))
 
 
-def _summary(path: Path, draft: "Draft") -> dict[str, Any]:
+def _summary(path: Path, draft: Draft) -> dict[str, Any]:
     return {
         "file": str(path),
         "name": draft.product.name,
@@ -113,7 +113,7 @@ def _summary(path: Path, draft: "Draft") -> dict[str, Any]:
     }
 
 
-def _report(path: Path, draft: "Draft", tape: Path) -> str:
+def _report(path: Path, draft: Draft, tape: Path) -> str:
     from counterlend.training.draft import by_cause
 
     sections = {

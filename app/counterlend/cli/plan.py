@@ -124,8 +124,8 @@ def plan(
 
 
 def _typical_applicants(
-    product: "Product", loans: "Loans", applications: Path | None
-) -> tuple["Columns", "FloatArray"]:
+    product: Product, loans: Loans, applications: Path | None
+) -> tuple[Columns, FloatArray]:
     from counterlend.tapes.loans import read_applicants
     from counterlend_models.arrays import is_missing, take_rows
     from counterlend_models.holdout.crossfit import cross_fitted_pd
@@ -157,7 +157,7 @@ def _typical_applicants(
     return columns, fit.model.pd(columns)
 
 
-def _print_plan(result: "Plan", take_up: float) -> None:
+def _print_plan(result: Plan, take_up: float) -> None:
     forecast = result.forecast
     typer.echo(
         f"The plan makes about {forecast.monthly_overrides:,.0f} overrides a month, and assumes "
@@ -180,8 +180,8 @@ def _print_plan(result: "Plan", take_up: float) -> None:
         note(f"Warning: {warning}")
 
 
-def _print_question(name: str, question: "Question") -> None:
-    def cells(precision: "Precision") -> list[str]:
+def _print_question(name: str, question: Question) -> None:
+    def cells(precision: Precision) -> list[str]:
         margin = "too few" if precision.margin is None else f"±{100 * precision.margin:.1f} pts"
         return [f"{precision.loans:,.0f}", margin]
 

@@ -135,7 +135,7 @@ def check_force(force: bool, reason: str | None) -> None:
         raise InvalidInputError("--force needs --reason, which is kept in the release history.")
 
 
-def release(workspace: Workspace, request: "ModelRequest") -> "Released":
+def release(workspace: Workspace, request: ModelRequest) -> Released:
     """Put a model through the gate, and tell the registry the result."""
     from counterlend.releases.changes import release_model
 
@@ -161,7 +161,7 @@ def publish_alias(workspace: Workspace, name: str) -> None:
         note(f"The release is live. {error} A running server sets the alias when it returns.")
 
 
-def show_release(released: "Released", as_json: bool) -> None:
+def show_release(released: Released, as_json: bool) -> None:
     if as_json:
         print_json(released)
         return

@@ -71,7 +71,7 @@ def simulate(
     )
 
 
-def _print_world(world: "World") -> None:
+def _print_world(world: World) -> None:
     for name, years in (("with", world.with_holdout), ("without", world.without_holdout)):
         print_table(
             ["Year", "Approved", "AUC", "Predicted", "True", "Measured", "Profit"],

@@ -53,7 +53,7 @@ def stress(
     (print_json if as_json else _show)(result)
 
 
-def _intervention(given: dict[str, list[str]], kinds: "dict[str, Kind]") -> dict[str, Any]:
+def _intervention(given: dict[str, list[str]], kinds: dict[str, Kind]) -> dict[str, Any]:
     from pydantic import TypeAdapter, ValidationError
 
     changes: dict[str, Any] = {}
@@ -75,7 +75,7 @@ def _intervention(given: dict[str, list[str]], kinds: "dict[str, Kind]") -> dict
     return changes
 
 
-def _cells(shift: "Shift", form: str) -> list[str]:
+def _cells(shift: Shift, form: str) -> list[str]:
     low, high = shift.interval
     return [
         *(format(level, form) for level in (shift.before, shift.after)),
@@ -85,7 +85,7 @@ def _cells(shift: "Shift", form: str) -> list[str]:
     ]
 
 
-def _show(result: "Stressed") -> None:
+def _show(result: Stressed) -> None:
     stress = result.stress
     typer.echo(
         f"Model {result.model_version} on {result.population}: {stress.portfolio.rows:,} loans, "

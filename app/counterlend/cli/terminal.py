@@ -40,7 +40,7 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
 
 
-def percent_with_interval(figure: "Figure") -> str:
+def percent_with_interval(figure: Figure) -> str:
     if figure.interval is None:
         return "-"
     low, high = figure.interval

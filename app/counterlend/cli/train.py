@@ -48,7 +48,7 @@ def train(
 
 def conclude(
     workspace: Workspace,
-    trained: "Trained",
+    trained: Trained,
     *,
     promote: bool,
     reason: str | None,
@@ -72,8 +72,8 @@ def conclude(
 
 
 def go_live(
-    workspace: Workspace, trained: "Trained", *, reason: str | None = None, force: bool = False
-) -> "Released":
+    workspace: Workspace, trained: Trained, *, reason: str | None = None, force: bool = False
+) -> Released:
     from counterlend.releases.changes import ModelRequest
 
     name = trained.bundle.product.name
@@ -83,7 +83,7 @@ def go_live(
     return release(workspace, request)
 
 
-def summary(trained: "Trained") -> dict[str, object]:
+def summary(trained: Trained) -> dict[str, object]:
     from counterlend.training.report.wording import cautions
 
     bundle = trained.bundle
@@ -101,7 +101,7 @@ def summary(trained: "Trained") -> dict[str, object]:
     }
 
 
-def describe(trained: "Trained") -> None:
+def describe(trained: Trained) -> None:
     from counterlend.training.report.digest import digest
 
     headline = f"Registered {trained.bundle.product.name} version {trained.version}"

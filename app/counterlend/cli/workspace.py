@@ -22,25 +22,25 @@ class Workspace:
         self.clock = clock
 
     @cached_property
-    def database(self) -> "Database":
+    def database(self) -> Database:
         from counterlend.database.migrate import open_database
 
         return open_database(self.settings)
 
     @cached_property
-    def registry(self) -> "Registry":
+    def registry(self) -> Registry:
         from counterlend.registry.client import Registry
 
         return Registry(self.settings)
 
     @cached_property
-    def aliases(self) -> "Aliases":
+    def aliases(self) -> Aliases:
         from counterlend.registry.aliases import Aliases
 
         return Aliases(self.database, self.registry, self.actor)
 
     @cached_property
-    def actor(self) -> "Actor":
+    def actor(self) -> Actor:
         from counterlend.database.actions import Actor
 
         return Actor(f"user {getpass.getuser()}", self.clock)

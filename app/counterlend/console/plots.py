@@ -1,11 +1,11 @@
 """Traces that several pages draw. A "figure" of a report is an estimate with its interval."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from counterlend.charts.figures import BLUE, SLATE, Figure, error_bars, labelled_axis, make_figure
 
-Report: TypeAlias = Mapping[str, Any]  # or any part of one, as parsed from its JSON
+type Report = Mapping[str, Any]  # or any part of one, as parsed from its JSON
 ENDS = "low_95", "high_95"
 
 

@@ -68,7 +68,7 @@ def _download(view: View, visit: Visit, name: str) -> Response:
 
 
 @functools.cache
-def _templates() -> "jinja2.Environment":
+def _templates() -> jinja2.Environment:
     # Imported by the first page, so that a worker starts no later for having a console.
     import jinja2
 

@@ -3,7 +3,7 @@
 import hmac
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from starlette.exceptions import HTTPException
@@ -35,8 +35,6 @@ _HEADERS = {
 }
 _FORGED = "This form is out of date, or came from another site. Reload the page and try again."
 
-Page = TypeVar("Page", bound=Callable[..., Any])
-
 
 class Pages:
     """Routes, each of a function from a Visit to a View or a Response.
@@ -48,23 +46,25 @@ class Pages:
         self.routes: list[Route] = []
         self._prefix = prefix
 
-    def get(self, path: str, *roles: Role) -> Callable[[Page], Page]:
+    def get[Page: Callable[..., Any]](self, path: str, *roles: Role) -> Callable[[Page], Page]:
         return self._signed_in("GET", path, roles)
 
-    def post(self, path: str, *roles: Role) -> Callable[[Page], Page]:
+    def post[Page: Callable[..., Any]](self, path: str, *roles: Role) -> Callable[[Page], Page]:
         return self._signed_in("POST", path, roles)
 
-    def open(self, method: str, path: str) -> Callable[[Page], Page]:
+    def open[Page: Callable[..., Any]](self, method: str, path: str) -> Callable[[Page], Page]:
         """For a function from a Request to a Response, which needs no session."""
         return lambda page: self._add(method, path, page, page)
 
-    def _signed_in(self, method: str, path: str, roles: tuple[Role, ...]) -> Callable[[Page], Page]:
+    def _signed_in[Page: Callable[..., Any]](
+        self, method: str, path: str, roles: tuple[Role, ...]
+    ) -> Callable[[Page], Page]:
         def register(page: Page) -> Page:
             return self._add(method, path, page, lambda request: _visit(request, page, roles))
 
         return register
 
-    def _add(
+    def _add[Page: Callable[..., Any]](
         self, method: str, path: str, page: Page, answer: Callable[[Request], Awaitable[Response]]
     ) -> Page:
         async def endpoint(request: Request) -> Response:

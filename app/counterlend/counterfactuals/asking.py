@@ -4,7 +4,7 @@ import uuid
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 import orjson
 import sqlalchemy as sa
@@ -75,7 +75,7 @@ class _Asked:
     told: Verdict | None = None  # the stored decision, for a caller who may not see the holdout
 
 
-_Pending: TypeAlias = Waiting[_Asked, StoredAnswer]
+type _Pending = Waiting[_Asked, StoredAnswer]
 
 
 def get_answer(

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import asyncpg
 import sqlalchemy as sa
@@ -30,7 +30,7 @@ _ASYNCPG_OPTIONS = {
 }
 _POSTGRESQL = sa.make_url("postgresql+asyncpg://").get_dialect()()
 # The fields, and whether there are several rows.
-_Shape: TypeAlias = tuple[tuple[str, ...], bool]
+type _Shape = tuple[tuple[str, ...], bool]
 
 
 class RolledBackError(Exception):

@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from counterlend.database.connection import DatabaseUnavailableError
 from counterlend.errors import OverloadedError
@@ -20,12 +19,9 @@ _CROWDS, _GATHER_SECONDS = range(6, 64), 0.002
 _REFUSE_WHEN_LEFT = DEADLINE_SECONDS - 0.5
 _ABANDON_WHEN_LEFT = 0.5
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 @dataclass(slots=True)
-class Waiting(Generic[Item, Result]):
+class Waiting[Item, Result]:
     item: Item
     deadline: float
     future: asyncio.Future[Result]
@@ -39,7 +35,7 @@ class Waiting(Generic[Item, Result]):
             self.future.set_result(result)
 
 
-class Batcher(Generic[Item, Result]):
+class Batcher[Item, Result]:
     """Hands waiting items to `handle`, one group at a time.
 
     `handle` settles each item, or leaves it to go round again with the next group. It runs in a

@@ -5,7 +5,7 @@ import itertools
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import psycopg
 import sqlalchemy as sa
@@ -14,7 +14,7 @@ from psycopg.pq import ExecStatus
 from counterlend.database.columns import Instant
 from counterlend.database.connection import DatabaseUnavailableError
 
-Rows: TypeAlias = Collection[tuple[Any, ...]]
+type Rows = Collection[tuple[Any, ...]]
 _ROWS_PER_STATEMENT = 256
 
 

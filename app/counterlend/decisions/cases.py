@@ -49,7 +49,7 @@ class Case:
     def of(cls, application: Application, key_id: str, identities: Identities) -> Self:
         try:
             features = canonical(application.features)
-        except (OverflowError, orjson.JSONEncodeError):
+        except OverflowError, orjson.JSONEncodeError:
             features = ""  # no schema passes these, and they match no stored request
         groups = canonical(application.groups) if application.groups else "{}"
         product, applicant = application.product, application.applicant_id

@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import TypeAlias
 
 from counterlend.clock import Clock
 from counterlend.database.appends import RolledBackError, make_appender
@@ -21,7 +20,7 @@ from counterlend.errors import ForbiddenError
 from counterlend.keys.roles import Caller, Role
 from counterlend.releases.catalogue import Catalogue, Live
 
-Pending: TypeAlias = Waiting[Case, Decision]
+type Pending = Waiting[Case, Decision]
 
 
 class Desk:

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, Literal, NamedTuple, Self
 
 import orjson
 import sqlalchemy as sa
@@ -27,7 +27,7 @@ from counterlend_models.assessment import Verdict
 from counterlend_models.product import Money
 
 MAX_REVIEWS = 100
-Kind: TypeAlias = Literal["referral", "override", "appeal"]
+type Kind = Literal["referral", "override", "appeal"]
 
 
 class ReviewReason(BaseModel):
@@ -76,7 +76,7 @@ class Review(NamedTuple):
     reasons: str | None  # JSON. Erasure blanks it, and the note.
     note: str | None
 
-    def repeats(self, other: "Review") -> bool:
+    def repeats(self, other: Review) -> bool:
         start = self._fields.index("kind")
         return self[start:] == other[start:]
 

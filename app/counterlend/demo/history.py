@@ -132,4 +132,4 @@ def _application_id(row: int) -> str:
 def _runs(ordered: IntArray) -> Iterator[tuple[int, range]]:
     """Each value of a sorted array, with the rows that hold it."""
     values, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
-    return zip(values.tolist(), map(range, starts, starts + counts), strict=True)
+    return zip(values.tolist(), map(range, starts, starts + counts, strict=True), strict=True)

@@ -50,7 +50,7 @@ def runner_at(scheduler: str | None) -> Iterator[Runner]:
     dask: Any = distributed
     try:
         client = dask.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InvalidInputError("--scheduler takes an address such as tcp://HOST:8786.") from None
     except OSError:
         raise UnavailableError(f"No Dask scheduler answered within {_CONNECT_SECONDS} s.") from None

@@ -1,7 +1,7 @@
 """What to estimate, as data, so that a registered estimate can be made again."""
 
 from datetime import date
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,8 +10,8 @@ from counterlend_models.features import Name
 from counterlend_models.product import ProductName
 from counterlend_models.tape_settings import TapeSettings
 
-Kind: TypeAlias = Literal["dml", "iv", "did", "rdd"]
-ColumnList: TypeAlias = Annotated[list[Name], Field(max_length=200)]
+type Kind = Literal["dml", "iv", "did", "rdd"]
+type ColumnList = Annotated[list[Name], Field(max_length=200)]
 
 _NEEDED_WITH_A_FILE = {
     "dml": ("outcome", "treatment", "controls"),

@@ -29,7 +29,7 @@ class Day(BaseModel):
     def total(self) -> int:
         return self.approve + self.holdout + self.refer + self.decline
 
-    def __add__(self, other: "Day") -> "Day":
+    def __add__(self, other: Day) -> Day:
         return Day(**{name: count + getattr(other, name) for name, count in self})
 
 

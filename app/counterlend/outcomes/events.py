@@ -17,7 +17,7 @@ def _iso_date(value: Any) -> Any:
     # Pydantic's own parser would also take a number, as seconds since 1970.
     try:
         return value if isinstance(value, date) else date.fromisoformat(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("Should be a date such as 2026-01-31.") from None
 
 

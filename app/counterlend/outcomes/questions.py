@@ -1,12 +1,12 @@
 """What may be asked of a report. Workers import this, so it needs nothing heavy."""
 
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from counterlend.outcomes.events import IsoDate
 
-ReportKind: TypeAlias = Literal["holdout", "cutoff"]
+type ReportKind = Literal["holdout", "cutoff"]
 
 
 class ReportOptions(BaseModel):

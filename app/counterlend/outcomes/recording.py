@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, date, timedelta
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 from counterlend.clock import Clock
 from counterlend.database.bulk import find_rows, insert_rows
@@ -26,10 +26,10 @@ _PER_PROGRESS = 100_000
 _TIME_ZONES = timedelta(days=1)
 
 _COLUMNS = list(outcomes.c)
-_Keyed: TypeAlias = tuple[bytes, Report]
-_Fault: TypeAlias = tuple[str, str]
+type _Keyed = tuple[bytes, Report]
+type _Fault = tuple[str, str]
 # One event's rows: (revision, retracted) to (days past due, amount).
-_Versions: TypeAlias = dict[tuple[int, bool], tuple[int | None, float | None]]
+type _Versions = dict[tuple[int, bool], tuple[int | None, float | None]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -83,7 +83,7 @@ class Aliases:
             request = ModelRequest(name, version, sealed, reason="Alias moved", by_alias=True)
             release_model(self._database, self._actor, request)
             event, verdict = "released", "Released."
-        except (UnavailableError, ConflictError):
+        except UnavailableError, ConflictError:
             if self._state(name).live != version:
                 self._see(name, seen_before)
             raise

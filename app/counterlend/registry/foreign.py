@@ -50,5 +50,5 @@ class ForeignModels(Registry):
 def _model_file(description: bytes) -> str | None:
     try:
         return str(yaml.safe_load(description)["flavors"]["xgboost"]["data"])
-    except (yaml.YAMLError, KeyError, TypeError, RecursionError):
+    except yaml.YAMLError, KeyError, TypeError, RecursionError:
         return None

@@ -61,7 +61,7 @@ def filing_records(stream: IO[bytes], name: str) -> Iterator[dict[str, str]]:
         chunk = stream.read(_CHUNK)
         try:
             parser.Parse(chunk if total else chunk.lstrip(), not chunk)
-        except (expat.ExpatError, LookupError, ValueError):
+        except expat.ExpatError, LookupError, ValueError:
             raise InvalidInputError(
                 f"{name} is not well-formed XML at line {parser.ErrorLineNumber:,}: "
                 f"{expat.ErrorString(parser.ErrorCode)}."

@@ -80,7 +80,7 @@ def read_cells(path: Path, expect: Collection[str], settings: TapeSettings) -> t
                     f"It holds several files ({names}). Name one with member under [tape]."
                 )
             return _read_table(sources[0].content(), expect, settings), False
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError):
+    except zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError:
         raise InvalidInputError(
             "The archive is damaged, cut short or packed in an unusual way. Unpack it first."
         ) from None

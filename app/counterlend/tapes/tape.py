@@ -5,7 +5,7 @@ import functools
 import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,7 @@ from counterlend_models.arrays import BoolArray, DateArray, FloatArray, IntArray
 from counterlend_models.documents import did_you_mean
 from counterlend_models.tape_settings import TapeSettings
 
-ColumnKind: TypeAlias = Literal["text", "number", "boolean", "category", "date"]
+type ColumnKind = Literal["text", "number", "boolean", "category", "date"]
 
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1.00", "1,0", "wahr", "vrai"), 1.0),

@@ -101,7 +101,7 @@ def read_parquet(content: bytes) -> Cells:
             column = cells.add_column(column_name(name))
             for start in range(0, count, BATCH_CELLS):
                 column.append(values.slice(start, BATCH_CELLS))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException:
         raise InvalidInputError("The Parquet file is damaged or cut short.") from None
     cells.add_rows(range(1, count + 1))
     return cells
@@ -120,7 +120,7 @@ def _records(content: bytes, encoding: str) -> Iterator[tuple[int, dict[str, str
         if line.strip():
             try:
                 record = decoder.decode(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 record = None
             if not isinstance(record, dict):
                 raise InvalidInputError(

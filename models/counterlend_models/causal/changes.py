@@ -1,7 +1,7 @@
 """One change to one feature, as a request or a product file states it."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self, TypeAlias
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, StrictBool, StrictFloat, StrictStr, model_serializer, model_validator
@@ -13,7 +13,7 @@ from counterlend_models.features import PRINTABLE
 
 MAX_LEVEL_LENGTH = 200
 Level = Annotated[StrictStr, Field(min_length=1, max_length=MAX_LEVEL_LENGTH, pattern=PRINTABLE)]
-Value: TypeAlias = StrictBool | StrictFloat | Level
+type Value = StrictBool | StrictFloat | Level
 
 
 class Change(Document):
@@ -67,7 +67,7 @@ class Change(Document):
         return f"{word} {value:,.10g}" if isinstance(value, float) else f"{word} {value}".lower()
 
 
-Intervention: TypeAlias = Mapping[str, Change]
+type Intervention = Mapping[str, Change]
 
 
 def describe(intervention: Intervention) -> str:

@@ -6,7 +6,7 @@ effect. So XGBoost starts from the regression's fit, and continues it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import xgboost
@@ -19,7 +19,7 @@ SET_ASIDE = 6  # one row in this many decides when to stop
 MAX_BINS = 64
 
 # The rows that grow trees and, if there are any, those that stop them: binned, and as an index.
-Parts: TypeAlias = Sequence[tuple[xgboost.DMatrix, BoolArray | slice]]
+type Parts = Sequence[tuple[xgboost.DMatrix, BoolArray | slice]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Target:
     binary: bool
     offset: FloatArray | None = None
 
-    def take(self, rows: IntArray | slice) -> "Target":
+    def take(self, rows: IntArray | slice) -> Target:
         offset = None if self.offset is None else self.offset[rows]
         return Target(self.values[rows], self.weights[rows], self.binary, offset)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import orjson
@@ -16,8 +16,8 @@ from counterlend_models.documents import Document
 from counterlend_models.product import Product
 from counterlend_models.risk.model import RiskModel
 
-Applicant: TypeAlias = dict[str, Value]
-Status: TypeAlias = Literal[
+type Applicant = dict[str, Value]
+type Status = Literal[
     "sign flip", "sign flip within noise", "moved", "no longer answered", "newly answered", "steady"
 ]
 

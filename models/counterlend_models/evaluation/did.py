@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,7 @@ from counterlend_models.evaluation.results import (
 )
 from counterlend_models.evaluation.synthetic import MAX_DONORS, MIN_DONORS, fit_synthetic
 
-Method: TypeAlias = Literal["twfe", "staggered", "synthetic"]
+type Method = Literal["twfe", "staggered", "synthetic"]
 
 _FEW_TREATED = 5
 _ENOUGH_CLUSTERS = 10

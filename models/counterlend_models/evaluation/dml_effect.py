@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from counterlend_models.evaluation.segments import (
     break_down,
 )
 
-Method: TypeAlias = Literal["linear", "aipw"]
+type Method = Literal["linear", "aipw"]
 
 _MIN_UNEXPLAINED = 0.05
 # A row has no counterparts when its odds of treatment are this many times the usual, either way.

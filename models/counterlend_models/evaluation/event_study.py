@@ -35,7 +35,7 @@ class _Average:
     def empty(cls, means: int, units: int) -> Self:
         return cls(np.zeros(means), np.zeros(means), *np.zeros((2, means, units)))
 
-    def add(self, index: int, cell: "_Cell", factor: FloatArray | float = 1.0) -> None:
+    def add(self, index: int, cell: _Cell, factor: FloatArray | float = 1.0) -> None:
         weights = cell.weights * factor
         self.total[index] += weights @ cell.gaps
         self.weight[index] += weights.sum()

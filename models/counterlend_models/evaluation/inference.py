@@ -80,4 +80,6 @@ def binned_means(name: str, x: FloatArray, y: FloatArray, bins: int = 20) -> Ser
     shown = count >= min(5, count.max())
     at, mean, square = (np.bincount(place, v)[shown] / count[shown] for v in (x, y, y * y))
     errors = np.sqrt(np.maximum(square - mean**2, 0) / np.maximum(count[shown] - 1, 1))
-    return Series(name, at.tolist(), mean.tolist(), list(map(interval_around, mean, errors)))
+    return Series(
+        name, at.tolist(), mean.tolist(), list(map(interval_around, mean, errors, strict=True))
+    )

@@ -75,11 +75,11 @@ class Block:
     treatment: FloatArray
     fold: IntArray
 
-    def take(self, rows: np.ndarray) -> "Block":
+    def take(self, rows: np.ndarray) -> Block:
         return Block(self.matrix[rows], self.outcome[rows], self.treatment[rows], self.fold[rows])
 
     @classmethod
-    def join(cls, blocks: "list[Block]") -> Self:
+    def join(cls, blocks: list[Block]) -> Self:
         return cls(*(np.concatenate([getattr(b, name) for b in blocks]) for name in cls.__slots__))
 
 

@@ -1,16 +1,16 @@
 """What every design returns: the variation it used, the estimate, its checks and its plots."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from counterlend_models.arrays import FloatArray
 from counterlend_models.causal.support import figure
 
-Design: TypeAlias = Literal["dml", "iv", "did", "rdd", "holdout"]
-Status: TypeAlias = Literal["passed", "failed", "untested"]
-Interval: TypeAlias = tuple[float, float]
+type Design = Literal["dml", "iv", "did", "rdd", "holdout"]
+type Status = Literal["passed", "failed", "untested"]
+type Interval = tuple[float, float]
 
 LEVEL = 0.05
 

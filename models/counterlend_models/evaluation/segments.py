@@ -1,7 +1,7 @@
 """Where an effect is larger or smaller."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,7 @@ from counterlend_models.evaluation.inference import MIN_CLUSTERS, interval_aroun
 from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.evaluation.results import Interval, Plot, Series
 
-EffectLearner: TypeAlias = Literal["forest", "s", "t", "x"]
+type EffectLearner = Literal["forest", "s", "t", "x"]
 LEARNER_NAMES = {"forest": "causal forest", "s": "S-learner", "t": "T-learner", "x": "X-learner"}
 
 MIN_ROWS = 100

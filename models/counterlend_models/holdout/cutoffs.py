@@ -170,6 +170,7 @@ def _curve(
             *(column.tolist() for column in columns),
             _parities(log, rows, step, steps),
             valuation.of_nested(step, steps),
+            strict=True,
         )
     )
 

@@ -2,14 +2,14 @@
 
 import datetime as dt
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from counterlend_models.arrays import BoolArray, DateArray, FloatArray, IntArray
 from counterlend_models.tape_settings import Outcome
 
-Event: TypeAlias = Literal["funded", "not_taken_up", "current", "delinquent", "defaulted", "repaid"]
+type Event = Literal["funded", "not_taken_up", "current", "delinquent", "defaulted", "repaid"]
 EVENTS: tuple[Event, ...] = (
     "funded",
     "not_taken_up",
@@ -190,7 +190,7 @@ def label_loans(
         matured=mature[vintage] & ~waiting,
         defaulted_later=(status == GOOD) & (defaulted_on < _NEVER),
         funded_amount=_funded_amounts(events, (kind == FUNDED) & occurred, count),
-        vintages=tuple(map(Vintage, *(column.tolist() for column in summary))),
+        vintages=tuple(map(Vintage, *(column.tolist() for column in summary), strict=True)),
     )
 
 

@@ -4,7 +4,7 @@ import datetime as dt
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy.optimize import brentq
@@ -16,7 +16,7 @@ from counterlend_models.holdout.estimation import MIN_LOANS, Figure, effective_s
 from counterlend_models.holdout.labels import add_months, last_day
 from counterlend_models.product import MAX_MONEY, Band, Holdout, Product
 
-Unit: TypeAlias = Literal["amount", "expected_loss", "count"]
+type Unit = Literal["amount", "expected_loss", "count"]
 
 _MIN_APPLICANTS = 20
 _NEAR_BANDS, _FAR_BANDS = 2, 3

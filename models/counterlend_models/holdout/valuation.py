@@ -179,7 +179,7 @@ class Valuation:
         return self._mean(sums, _Money(imputed[rows], variance[rows]))[0]
 
     def _figures(
-        self, sums: "_RunningSums", reached: FloatArray
+        self, sums: _RunningSums, reached: FloatArray
     ) -> list[tuple[Figure, Figure, Figure]]:
         weighted, count = self._weighted, np.maximum(reached, 1)
         imputed, ones = weighted.imputed, np.ones(len(self._rows))
@@ -200,7 +200,7 @@ class Valuation:
         losses, profits = self._mean(sums, self._loss, low=0), self._mean(sums, self._profit)
         return list(zip(rates, losses, profits, strict=True))
 
-    def _mean(self, sums: "_RunningSums", money: _Money, low: float = -np.inf) -> list[Figure]:
+    def _mean(self, sums: _RunningSums, money: _Money, low: float = -np.inf) -> list[Figure]:
         count, total = self._applications, sums.total(money.imputed)
         squares = sums.product(money.imputed, money.imputed) - total**2 / count
         variances = np.maximum(squares, sums.total(money.variance)) / count**2

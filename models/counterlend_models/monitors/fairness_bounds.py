@@ -25,10 +25,10 @@ class Counts:
     size: IntArray
 
     @classmethod
-    def of(cls, codes: IntArray, happened: BoolArray, groups: int) -> "Counts":
+    def of(cls, codes: IntArray, happened: BoolArray, groups: int) -> Counts:
         return cls(*(np.bincount(each, minlength=groups) for each in (codes[happened], codes)))
 
-    def __getitem__(self, index: IntArray | BoolArray | slice | tuple[slice, None]) -> "Counts":
+    def __getitem__(self, index: IntArray | BoolArray | slice | tuple[slice, None]) -> Counts:
         return Counts(self.events[index], self.size[index])
 
     @property
@@ -36,11 +36,11 @@ class Counts:
         return self.events / np.maximum(self.size, 1)
 
     @property
-    def others(self) -> "Counts":
+    def others(self) -> Counts:
         return Counts(self.events.sum() - self.events, self.size.sum() - self.size)
 
     @property
-    def failures(self) -> "Counts":
+    def failures(self) -> Counts:
         return Counts(self.size - self.events, self.size)
 
     def lower(self, risk: float) -> FloatArray:

@@ -92,7 +92,15 @@ class Splitter:
                     *_split(gaps[index], reaches[index], shares, residuals),
                     float(by_policy[index]),
                     self._drivers(groups, index, by_policy[index]) if differs else [],
-                    list(map(Stage, VERDICTS, sizes.tolist(), (each.figure for each in residuals))),
+                    list(
+                        map(
+                            Stage,
+                            VERDICTS,
+                            sizes.tolist(),
+                            (each.figure for each in residuals),
+                            strict=True,
+                        )
+                    ),
                     bool(found),
                 )
             )

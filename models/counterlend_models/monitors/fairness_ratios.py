@@ -188,4 +188,4 @@ def _ratios(
     if not counts.events[reference]:
         return np.where(counts.events, np.inf, 1.0), [Figure(reason=if_zero)] * len(counts.size)
     ratio = counts.rate / counts.rate[reference]
-    return ratio, list(map(bounded, ratio, *ratios_to_rank(counts, rank, RISK_95)))
+    return ratio, list(map(bounded, ratio, *ratios_to_rank(counts, rank, RISK_95), strict=True))

@@ -2,12 +2,12 @@
 
 import datetime as dt
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.monitors.alerts import Alert
 
-Code: TypeAlias = Literal[
+type Code = Literal[
     "approval_ratio", "denial_ratio", "band_ratio", "residual_gap", "calibration_gap"
 ]
 CODES: tuple[Code, ...] = (
@@ -18,7 +18,7 @@ CODES: tuple[Code, ...] = (
     "calibration_gap",
 )
 # `outside`: the estimate is beyond its limit, but the gap is slight or may be chance.
-Status: TypeAlias = Literal["within", "outside", "alert", "too_few"]
+type Status = Literal["within", "outside", "alert", "too_few"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,4 +90,4 @@ def by_month(book: Book) -> list[Month]:
         approved / count,
         overridden / np.maximum(settled, 1),
     )
-    return list(map(Month, *(column.tolist() for column in columns)))
+    return list(map(Month, *(column.tolist() for column in columns), strict=True))

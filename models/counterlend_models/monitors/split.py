@@ -126,7 +126,10 @@ def _rates(book: Book, vintages: Vintages) -> Split:
         variances.append(np.maximum(squares, by_design) / len(sample.pd) ** 2)
     total, mix = (means[1] - means[0]).tolist()
     change, covariate, conditional = map(
-        Figure.normal, (total, mix, total - mix), (variances[0] + variances[1]).tolist()
+        Figure.normal,
+        (total, mix, total - mix),
+        (variances[0] + variances[1]).tolist(),
+        strict=True,
     )
     assert conditional.interval is not None
     low, high = (100 * end for end in conditional.interval)

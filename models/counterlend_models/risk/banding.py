@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from counterlend_models.arrays import DateArray, FloatArray, IntArray
 
 # The labels, and the number of each loan's label.
-Bands: TypeAlias = tuple[list[str], IntArray]
+type Bands = tuple[list[str], IntArray]
 
 MISSING, OTHER, UNSEEN = "(missing)", "(other)", "(rare or unseen)"
 _MIN_ROWS = 10

@@ -1,7 +1,7 @@
 """From a model's raw score to the log-odds of default."""
 
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -42,5 +42,5 @@ class Isotonic(Document):
         return np.asarray(np.interp(margins, self._curve[0], self._curve[1]))
 
 
-Calibration: TypeAlias = Platt | Isotonic
+type Calibration = Platt | Isotonic
 UNCHANGED = Platt.model_construct(slope=1.0, intercept=0.0)

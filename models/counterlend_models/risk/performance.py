@@ -26,7 +26,7 @@ class Scored:
     defaulted: BoolArray
     weights: FloatArray
 
-    def take(self, rows: BoolArray | IntArray) -> "Scored":
+    def take(self, rows: BoolArray | IntArray) -> Scored:
         return Scored(self.pd[rows], self.defaulted[rows], self.weights[rows])
 
     @property
@@ -71,7 +71,7 @@ class Scored:
             "pd_less_default_rate": self._mean(self.pd - self.defaulted),
         }
 
-    def lead_over(self, other: "Scored") -> tuple[Estimate, float]:
+    def lead_over(self, other: Scored) -> tuple[Estimate, float]:
         """The gap in AUC on the same loans, and its two-sided p-value, by DeLong's paired test."""
         gap = self.ranking.auc - other.ranking.auc
         error = float(np.linalg.norm(self.ranking.auc_influence - other.ranking.auc_influence))

@@ -31,16 +31,16 @@ class Rows:
     def __len__(self) -> int:
         return len(self.matrix)
 
-    def take(self, rows: IntArray) -> "Rows":
+    def take(self, rows: IntArray) -> Rows:
         return Rows(self.matrix[rows], self.defaulted[rows], self.weights[rows])
 
-    def joined(self, *others: "Rows") -> "Rows":
+    def joined(self, *others: Rows) -> Rows:
         if not others:
             return self
         parts = ((part.matrix, part.defaulted, part.weights) for part in (self, *others))
         return Rows(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def reweighted(self) -> "Rows":
+    def reweighted(self) -> Rows:
         """Both outcomes weigh the same."""
         rate = np.average(self.defaulted, weights=self.weights)
         return replace(self, weights=self.weights / np.where(self.defaulted, rate, 1 - rate) / 2)

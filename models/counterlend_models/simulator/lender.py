@@ -104,7 +104,7 @@ class Applicants:
             values[name] = np.where(is_missing(column), np.array(None), typed).tolist()
         return [dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)]
 
-    def take(self, rows: Any) -> "Applicants":
+    def take(self, rows: Any) -> Applicants:
         return Applicants(
             take_rows(self.columns, rows),
             take_rows(self.groups, rows),

@@ -108,7 +108,7 @@ def _load(content: bytes) -> tuple[xgboost.Booster, dict[str, Any]]:
             )
         booster = xgboost.Booster({"nthread": 1}, model_file=bytearray(content))
         return booster, _checked(bytes(booster.save_raw("json")))
-    except (ValueError, KeyError, TypeError, RecursionError):  # XGBoostError is a ValueError
+    except ValueError, KeyError, TypeError, RecursionError:  # XGBoostError is a ValueError
         raise InvalidInputError(
             f"This is not a whole XGBoost model in JSON or UBJSON. {_EXPORT}"
         ) from None
