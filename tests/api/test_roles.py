@@ -27,6 +27,7 @@ ALLOWED = {
     "GET /v1/jobs/{job_id}": {ANALYST},
     "GET /v1/products/{name}/releases": {ANALYST},
     "GET /v1/products/{name}/reports/{kind}": {ANALYST},
+    "GET /v1/products/{name}/reports/{kind}/latest": {ANALYST},
     "GET /v1/products/{name}/reports/challenger": {ANALYST},
     "GET /v1/products/{name}/reports/drift": {ANALYST},
     "GET /v1/products/{name}/reports/fairness": {ANALYST},

@@ -11,11 +11,13 @@ import pytest
 import yaml
 
 from counterlend.clock import system_clock
+from counterlend.monitoring.refresh import refresh_job
+from counterlend.monitoring.stored import MONITORS
 from counterlend.registry.client import CHAMPION, Registry
 from counterlend.registry.versions import restore_versions
 from counterlend.server.supervisor import FROZEN_AFTER_SECONDS, SHUTDOWN_SECONDS
 from counterlend.settings import Settings
-from tests.support.bank import NAME, Bank, application
+from tests.support.bank import NAME, Bank, application, simulated_applications
 from tests.support.compose import ROOT, Compose
 from tests.support.monitoring import dashboard, every_query, expect, without_data
 from tests.support.postgres import Postgres
@@ -108,10 +110,6 @@ def check_queries(bank, server, asking):
             assert client.post("/v1/decisions", json=application()).is_success
             assert client.post("/v1/decisions", json={}).status_code == 422
             expect(asking, "sum(counterlend_decisions_total)", [sent])
-    try:
-        wait_until(lambda: not without_data(asking), 30)
-    except AssertionError:
-        pytest.fail(f"No data for {without_data(asking)}")
 
     figures, queries = audit(bank, SimpleNamespace(acknowledged={}, failures={})), every_query()
     expect(asking, "counterlend_holdout_draws_total", [figures["draws"]])
@@ -119,3 +117,12 @@ def check_queries(bank, server, asking):
     expect(asking, "counterlend_holdout_tickets_total", [600])
     expect(asking, queries["Budget this month A"], [figures["lent"]])
     expect(asking, "ALERTS{alertstate='firing'}", [])
+
+    crowd = enumerate(simulated_applications(300))
+    bank.decide_all([one | {"groups": {"half": str(n % 2)}} for n, one in crowd])
+    for kind in MONITORS:
+        refresh_job(bank.database, bank.clock, NAME, {"report": kind})
+    try:
+        wait_until(lambda: not without_data(asking), 30)
+    except AssertionError:
+        pytest.fail(f"No data for {without_data(asking)}")

@@ -91,7 +91,7 @@ def _print_ratios(ratios: Ratios, shown: set[str], title: str = "") -> None:
         _table(header, ratios.groups, shown, _ratio_cells, title)
 
 
-def _table[Row: (GroupRatios, GroupGap, GroupCalibration)](
+def _table[Row: GroupRatios | GroupGap | GroupCalibration](
     header: list[str],
     rows: Sequence[Row],
     shown: set[str] | None,

@@ -96,7 +96,7 @@ async def read_form(request: Request) -> dict[str, str]:
 async def _visit(request: Request, page: Callable[..., Any], roles: tuple[Role, ...]) -> Response:
     service: Service = request.app.state.service
     token, is_post = request.cookies.get(COOKIE, ""), request.method == "POST"
-    caller = token and await in_thread(find_caller, service.database, service.clock, token)
+    caller = await in_thread(find_caller, service.database, service.clock, token) if token else None
     if not caller:
         target = f"{request.scope['path']}?{request.query_params}".rstrip("?")
         back = "" if is_post or target == "/" else f"?{urlencode({'next': target})}"

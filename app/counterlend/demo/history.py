@@ -53,7 +53,8 @@ class History:
         self._report(approved, until - timedelta(days=1))
 
     async def _decide(self, progress: Callable[[str], None]) -> list[Decision]:
-        applications, decided = self._applications, []
+        applications = self._applications
+        decided: list[Decision] = []
         features, groups = applications.applicants.as_features(), applications.applicants.groups
         for day, rows in _runs(applications.applied_on.astype(np.int64)):
             self._set_clock(today := np.datetime64(day, "D").item(), _DECIDED_AT)

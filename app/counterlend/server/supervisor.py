@@ -141,13 +141,16 @@ class _Supervisor(Multiprocess):
 
     def join_all(self) -> None:
         deadline = time.monotonic() + SHUTDOWN_SECONDS
-        for child in (*(worker.process for worker in self.processes), *self._background):
+        for child in self._children():
             child.join(max(0, deadline - time.monotonic()))
             child.kill()
             child.join()
 
+    def _children(self) -> list[BaseProcess]:
+        return [*(worker.process for worker in self.processes), *self._background]
+
     def _pids(self) -> set[int]:
-        return {child.pid or 0 for child in (*self.processes, *self._background)}
+        return {child.pid or 0 for child in self._children()}
 
     def _start_background(self) -> BaseProcess:
         context = multiprocessing.get_context("spawn")

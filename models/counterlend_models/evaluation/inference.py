@@ -77,7 +77,7 @@ def binned_means(name: str, x: FloatArray, y: FloatArray, bins: int = 20) -> Ser
     edges = np.unique(np.quantile(x[:: 1 + len(x) // 50_000], np.arange(1, bins) / bins))
     place = edges.searchsorted(x, side="right")
     count = np.bincount(place)
-    shown = count >= min(5, count.max())
+    shown = count >= min(5, int(count.max()))
     at, mean, square = (np.bincount(place, v)[shown] / count[shown] for v in (x, y, y * y))
     errors = np.sqrt(np.maximum(square - mean**2, 0) / np.maximum(count[shown] - 1, 1))
     return Series(

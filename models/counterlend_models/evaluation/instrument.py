@@ -41,7 +41,7 @@ class Instrument:
     def t_statistic(self, column: FloatArray) -> float:
         """For the slope on z of a column that is already clear of the controls."""
         rest = column - self.z * (self.z @ column) / (self.z @ self.z)
-        floor = 1e-12 * (self.z @ self.z) * column.var() + 1e-300
+        floor = float(1e-12 * (self.z @ self.z) * column.var()) + 1e-300
         return float(self.z @ column / math.sqrt(max(self.covariance(rest, rest), floor)))
 
 

@@ -146,7 +146,7 @@ def _candidates(pd: FloatArray, product: Product) -> FloatArray:
 
 
 def _share(chosen: BoolArray, rows: BoolArray) -> float:
-    return float((chosen & rows).sum() / max(rows.sum(), 1))
+    return float((chosen & rows).sum() / max(int(rows.sum()), 1))
 
 
 def _manual_approvals(log: DecisionLog, rows: BoolArray) -> int:
@@ -163,7 +163,12 @@ def _curve(
         np.bincount(step[rows & side], minlength=steps).cumsum()[:steps]
         for side in (before, ~before)
     )
-    columns = candidates, (kept + added) / max(rows.sum(), 1), added, (rows & before).sum() - kept
+    columns = (
+        candidates,
+        (kept + added) / max(int(rows.sum()), 1),
+        added,
+        (rows & before).sum() - kept,
+    )
     return list(
         map(
             CutOff,

@@ -62,7 +62,7 @@ class Matured:
         # The bend lets a model be wrong in another way at high PDs, alike for every group.
         centred = log_odds - log_odds.mean()
         design, expected = with_intercept(centred, np.maximum(centred, 0)), np.zeros(len(seen))
-        expected[seen] = fit_logistic(design, defaulted * 1.0, np.ones(len(design))).pd
+        expected[seen] = fit_logistic(design, defaulted.astype(np.float64), np.ones(len(design))).pd
         first = log.decided_on[window].min()
         return cls(first.item(), last.item(), np.flatnonzero(chosen), sample, expected)
 

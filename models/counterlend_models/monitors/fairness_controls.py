@@ -117,7 +117,7 @@ class Controls:
         if count >= _MIN_ROWS_FOR_TREES and rarer >= _MIN_EVENTS_FOR_TREES:
             # One prediction serves every attribute, so the learner is given no treatment.
             fold = _TREES.assign(np.arange(count))
-            block = Block(self.matrix[rows], outcome * 1.0, np.zeros(count), fold)
+            block = Block(self.matrix[rows], outcome.astype(np.float64), np.zeros(count), fold)
             learners = {
                 each: Learner.fit(block, each, self.types, _TREES, (True, False))
                 for each in range(_TREES.folds)
@@ -130,7 +130,9 @@ class Controls:
         basis, sources = self.basis(slice(None))
         basis, sources = basis[:, sources < len(self.names)], sources[sources < len(self.names)]
         weights = 1 / self.sampled.chance
-        slopes = _ridge(with_intercept(basis), outcome * 1.0, weights / weights.mean())[1:]
+        slopes = _ridge(
+            with_intercept(basis), outcome.astype(np.float64), weights / weights.mean()
+        )[1:]
         return np.asarray(basis @ (slopes[:, None] * np.eye(len(self.names))[sources]))
 
 

@@ -103,7 +103,7 @@ def _common(bins: _Bins) -> tuple[_Bins, NDArray[np.float32]]:
 def psi(*, reference: IntArray, current: IntArray) -> float:
     """Σ (q − p) ln(q / p), from counts. Half a row is added to each bin that either side uses."""
     used = reference + current > 0
-    p, q = (_shares(counts[used] + 0.5) for counts in (reference, current))
+    p, q = (_shares(counts[used].astype(float) + 0.5) for counts in (reference, current))
     return float((q - p) @ np.log(q / p))
 
 

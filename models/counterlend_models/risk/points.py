@@ -93,7 +93,8 @@ def _evidence(sample: Sample, rows: Rows, column: int) -> _Term:
     )
     loans, defaults = _counts(bins, rows, column)
     overall = defaults.sum() / loans.sum()
-    evidence = logit((defaults + _PRIOR_LOANS * overall) / (loans + _PRIOR_LOANS)) - logit(overall)
+    rates = (defaults + _PRIOR_LOANS * overall) / (loans + _PRIOR_LOANS)
+    evidence = logit(rates) - logit(np.array(overall))
     if sign:  # The prior can reorder a small bin and a large one.
         evidence[:-1] = sign * np.maximum.accumulate(sign * evidence[:-1])
     return _Term(column, bins, evidence)
@@ -129,7 +130,7 @@ def _in_points(card: _Card, line: Platt, rows: Rows) -> Scorecard:
         exact = -POINTS_PER_LOG_ODDS * line.slope * term.log_odds
         points = np.rint(exact) + 0.0
         loans, defaults = _counts(term.bins, rows, term.column)
-        rounded_away += (exact - points) @ loans / loans.sum()
+        rounded_away += float((exact - points) @ loans / loans.sum())
         if points.any():
             characteristics.append(
                 Characteristic(

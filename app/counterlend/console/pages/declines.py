@@ -109,8 +109,8 @@ def _verdict(declined: Report) -> str:
 def _profit(report: Report, points: list[Report], policy: Policy) -> Chart:
     x = [one["approve_below"] for one in points]
     profit, low, high = zip(*(spread(one["value"]["profit"]) for one in points), strict=True)
-    edge = {"x": x, "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip"}
-    traces = [
+    edge: Figure = {"x": x, "mode": "lines", "line": {"width": 0}, "hoverinfo": "skip"}
+    traces: list[Figure] = [
         edge | {"y": low, "showlegend": False},
         edge | {"y": high, "name": "95% band", "fill": "tonexty", "fillcolor": "#0b62a426"},
         edge | {"y": profit, "showlegend": False, "line": {"color": BLUE, "width": 2.5}},

@@ -54,7 +54,7 @@ def _ratios(ratios: Report, names: dict[str, str], kind: str) -> Chart | None:
     is_approval = kind == "approval"
     limits = [_FOUR_FIFTHS] if is_approval else [_FOUR_FIFTHS, 1 / _FOUR_FIFTHS]
     reference = ratios["highest_group" if is_approval else "median_group"]
-    labels = [names.get(one["group"], one["group"]) for one in groups]
+    labels: list[str] = [names.get(one["group"]) or one["group"] for one in groups]
     figures = [one[f"{kind}_ratio"] for one in groups]
     alerts = [one[f"{kind}_status"] == "alert" for one in groups]
     beyond = counted(sum(alerts), "group is", "groups are") if any(alerts) else "none is"

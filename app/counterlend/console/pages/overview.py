@@ -74,7 +74,7 @@ def overview(visit: Visit) -> View:
         "ever": bool(activity.days),
         "is_complete": activity.is_complete,
         "released": history(visit.service.database, visit.name)[-1],
-        "spending": Spending(used, budget and budget.allowed, measure.unit == "cents"),
+        "spending": Spending(used, budget.allowed if budget else None, measure.unit == "cents"),
         "monitors": monitors,
         "alerts": alerts,
         "holdout": holdout.result,
