@@ -1,7 +1,6 @@
 """Pages show the stored result of a report, and ask for a new one when it is due."""
 
 import contextlib
-from dataclasses import replace
 
 from starlette.responses import Response
 
@@ -10,22 +9,24 @@ from counterlend.console.routing import Pages
 from counterlend.console.visits import Visit, go_to
 from counterlend.errors import UnavailableError
 from counterlend.keys.roles import Role
-from counterlend.monitoring.schedule import ask_for, is_due
+from counterlend.monitoring.schedule import ask_for, due_among
 from counterlend.monitoring.stored import REPORTS, StoredReport, read_reports
 
 pages = Pages()
 
 
 def latest(visit: Visit, *kinds: str) -> list[StoredReport]:
-    service = visit.service
-    with service.database.read() as connection:
+    database, clock = visit.service.database, visit.service.clock
+    with database.read() as connection:
         reports = read_reports(connection, visit.name, kinds)
-    # With the queue full, the page still has the last result to show.
-    with contextlib.suppress(UnavailableError):
-        for kind, report in reports.items():
-            if is_due(report, visit.release.id, service.clock):
-                ask_for(service.database, service.clock, visit.name, kind)
-                reports[kind] = replace(report, running=True)
+        due = due_among(connection, clock, visit.name, reports.values())
+    if due:
+        # With the queue full, the page still has the last result to show.
+        with contextlib.suppress(UnavailableError):
+            for report in due:
+                ask_for(database, clock, visit.name, report.kind, if_due=True)
+        with database.read() as connection:
+            reports = read_reports(connection, visit.name, kinds)
     return list(reports.values())
 
 

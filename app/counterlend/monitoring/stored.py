@@ -10,6 +10,7 @@ import orjson
 import sqlalchemy as sa
 
 from counterlend.database.console_tables import stored_reports
+from counterlend.database.control_tables import products, releases
 from counterlend.database.job_tables import jobs
 from counterlend.database.statements import insert_into
 from counterlend.jobs.queue import REFRESH
@@ -28,6 +29,7 @@ class StoredReport:
     computed_at: datetime | None = None
     text: str | None = None
     failure: str | None = None  # of the last run, which may be later than the result
+    outdated: bool = False  # the result is from before the live release
 
     @cached_property
     def result(self) -> dict[str, Any] | None:
@@ -47,11 +49,21 @@ def read_reports(
     waiting = sa.select(jobs.c.arguments).filter_by(kind=REFRESH, product=product, finished_at=None)
     running = {orjson.loads(arguments)["report"] for arguments in connection.scalars(waiting)}
     found = {kind: StoredReport(kind, kind in running) for kind in kinds}
-    query = sa.select(stored_reports).filter_by(product=product)
-    for row in connection.execute(query.where(stored_reports.c.kind.in_(kinds))):
+    query = (
+        sa.select(stored_reports, products.c.live_release_id, releases.c.recorded_at)
+        .outerjoin_from(stored_reports, products, products.c.name == stored_reports.c.product)
+        .outerjoin(releases, releases.c.id == products.c.live_release_id)
+        .where(stored_reports.c.product == product, stored_reports.c.kind.in_(kinds))
+    )
+    for row in connection.execute(query):
         is_running = row.kind in running
         unanswered = row.asked_at and not (row.computed_at and row.computed_at >= row.asked_at)
         failure = row.failure or (_CUT_SHORT if unanswered and not is_running else None)
+        # Times alone would not do, as replicas' clocks differ.
+        outdated = row.result is not None and (
+            row.asked_under != row.live_release_id
+            or (unanswered and row.computed_at < row.recorded_at)
+        )
         found[row.kind] = StoredReport(
             row.kind,
             is_running,
@@ -60,6 +72,7 @@ def read_reports(
             row.computed_at,
             row.result,
             failure,
+            bool(outdated),
         )
     return found
 
