@@ -4,11 +4,16 @@ import json
 import re
 from datetime import timedelta
 
+import numpy as np
 import pytest
 
 from counterlend.console.rendering import MENU
+from counterlend.demo.history import History
 from counterlend.monitoring import refresh
 from counterlend.releases.changes import history
+from counterlend_models.bundle import Bundle
+from counterlend_models.simulator.history import simulate_applications
+from counterlend_models.simulator.lender import Lender
 from tests.support.bank import (
     GOOD,
     NAME,
@@ -17,7 +22,7 @@ from tests.support.bank import (
     recalibrated,
     simulated_applications,
 )
-from tests.support.site import HOME, run_jobs
+from tests.support.site import HOME, Site, run_jobs
 
 HOSTILE = '=1+1</script><img src=x onerror="alert(1)">'
 _BROKEN = r".{,60}(?:failed|None|\bnan\b).{,60}"
@@ -30,6 +35,10 @@ def downloaded(site, path, name):
 
 def linked(page):
     return re.findall(r'/decisions/([\w-]{36})"', page)
+
+
+def figures_of(page):
+    return [*map(json.loads, re.findall(r'<script type="application/json">(.*?)</script>', page))]
 
 
 def test_with_no_decisions_every_page_says_what_comes_next(site):
@@ -74,6 +83,54 @@ def test_a_failed_report_names_its_cause_and_keeps_the_last_result(sqlite_site, 
     page = site.page("/declines")
     assert "Mend the question" in page
     assert "cannot be measured yet" in page
+
+
+def test_without_a_holdout_the_declines_page_claims_none_and_advises_no_loss(sqlite_site):
+    site, bank = sqlite_site, sqlite_site.bank
+    # A cut-off inside a band of the chart, and a wide band in which underwriters earn money.
+    bank.set_policy(holdout={"epsilon": 0}, policy={"approve_below": 0.0425})
+    start, rng = bank.clock().date(), np.random.default_rng(0)
+    crowd = simulate_applications(Lender(), start=start, months=1, per_month=2_000, rng=rng)
+    History(bank.database, bank.clock, NAME, crowd).write(
+        until=start + timedelta(days=500), progress=lambda _: None
+    )
+    site.sign_in("analyst")
+    site.page("/declines")
+    run_jobs(bank)
+    report = bank.client.get(f"/v1/products/{NAME}/reports/cutoff/latest").json()["report"]
+    assert report["recommendation"]["held_out"]["profit_change"]["interval"][1] < 0
+    page = site.page("/declines")
+    assert "does clearly worse" in page
+    drawn = {trace.get("name") for one in figures_of(page) for trace in one["data"] if trace["x"]}
+    assert drawn == {"Predicted", "Observed", "95% band", None}
+    assert "below a PD of 4.25%" in site.page()
+    assert "before the live release" not in page
+    bank.clock.now += timedelta(seconds=1)
+    bank.set_policy()
+    assert "before the live release" in site.page("/declines")
+
+
+def test_the_grid_is_drawn_whatever_its_applicants_are_called(sqlite_bank, bundle):
+    named = bundle.model_dump_json().replace('"middling"', '"thin"').replace("very safe", "<i>")
+    for version in 2, 3:
+        sqlite_bank.release(Bundle.model_validate_json(named), version)
+    with Site(sqlite_bank) as site:
+        site.sign_in("analyst")
+        [grid], form = figures_of(site.page("/releases")), site.page("/what-if")
+    assert [bool(trace["x"]) for trace in grid["data"]] == [True, True]
+    assert grid["layout"]["xaxis"]["title"]["text"] == "Change in PD, if &lt;i&gt;"
+    assert re.search(r'name="feature.income"[^>]* value="\d', form)
+
+
+def test_a_review_shows_what_was_approved_and_a_refused_one_keeps_its_links(sqlite_site):
+    site = sqlite_site
+    path = f"/decisions/{site.bank.decide(GOOD | {'fraud_flag': True})['decision_id']}"
+    site.sign_in("underwriter")
+    form = {"decision": "approve", "kind": "appeal", "reason": "Verified"}
+    refused = site.submit(path, amount=20_001, **form)
+    assert refused.status_code == 422
+    assert site.get(re.search(r'href="(\S+csv=\w+)"', refused.text)[1]).status_code == 200
+    assert "after review, for 15,000" in site.follow(site.submit(path, amount=15_000, **form)).text
 
 
 def test_the_overview_counts_what_the_api_answered(site):
@@ -133,16 +190,16 @@ def test_callers_text_stays_text_in_pages_charts_and_spreadsheets(sqlite_site):
     site.sign_in("admin")
     path = f"/decisions/{one['decision_id']}"
     typed = dict.fromkeys(("reason", "reviewer", "note", "code"), HOSTILE)
-    site.follow(site.submit(f"{path}/reviews", decision="decline", kind="appeal", **typed))
+    site.follow(site.submit(path, decision="decline", kind="appeal", **typed))
     site.page("/fairness")
     run_jobs(bank)
     pages = [site.page(path), site.page("/decisions", id=HOSTILE), site.page("/fairness")]
     for page in pages:
         assert "&lt;img" in page
         assert "<img src=x" not in page
-    figures = re.findall(r'<script type="application/json">(.*?)</script>', pages[-1])
+    figures = figures_of(pages[-1])
     assert figures
-    assert not [text for text in figures if re.search("</script|<img", str(json.loads(text)))]
+    assert not [one for one in figures if re.search("</script|<img", str(one))]
     assert f"'{HOSTILE}" in [row["value"] for row in downloaded(site, path, "contributions")]
     assert f"'{HOSTILE}" in [row["group"] for row in downloaded(site, "/fairness", "approval")]
 

@@ -17,7 +17,7 @@ ALLOWED = {
     "GET /decisions": EVERYONE,
     "GET /queue": EVERYONE,
     "GET /decisions/ID": EVERYONE,
-    "POST /decisions/ID/reviews": {UNDERWRITER},
+    "POST /decisions/ID": {UNDERWRITER},
     "POST /decisions/ID/export": {ANALYST},
     "GET /what-if": {ORIGINATION, ANALYST},
     "POST /what-if": {ORIGINATION, ANALYST},

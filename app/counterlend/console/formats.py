@@ -11,6 +11,12 @@ def percent(share: float | None, places: int = 1) -> str:
     return _written(share, f".{places}%")
 
 
+def stated(share: float) -> str:
+    """A share that someone chose, such as a cut-off, which rounding would turn into another."""
+    whole, _, fraction = percent(share, 6).rstrip("0%").partition(".")
+    return f"{whole}.{fraction or 0}%"
+
+
 def points(change: float | None, places: int = 1) -> str:
     """A change in a share, in percentage points."""
     return _written(None if change is None else 100 * change, f"+.{places}f")
@@ -59,5 +65,5 @@ def _written(amount: float | None, form: str) -> str:
 
 FILTERS: dict[str, Callable[..., str]] = {
     write.__name__: write
-    for write in (percent, points, number, decimal, value, interval, day, moment)
+    for write in (percent, stated, points, number, decimal, value, interval, day, moment)
 }

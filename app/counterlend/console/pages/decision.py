@@ -34,7 +34,8 @@ def show(visit: Visit) -> View:
     return _view(visit)
 
 
-@pages.post("/decisions/{decision_id:uuid}/reviews", Role.UNDERWRITER)
+# At the page's own address, so that its links still work when a review is refused.
+@pages.post("/decisions/{decision_id:uuid}", Role.UNDERWRITER)
 def review(visit: Visit) -> View | Response:
     decision, form, service = decision_of(visit), visit.form, visit.service
     fields = {key: form.get(key) for key in ("decision", "kind", "reviewer", "note")}
@@ -120,7 +121,8 @@ def _inputs(decision: Decision, release: Release) -> dict[str, Any]:
     derived = features.derive(release.schema.columns([sent]))
     inputs = {name: sent.get(name) for name in features.supplied}
     for name in features.features.keys() - inputs.keys() & derived.keys():
-        result = float(f"{derived[name][0]:.5g}")
+        exact = float(derived[name][0])
+        result = round(exact, 2) if abs(exact) >= 1_000 else float(f"{exact:.5g}")
         is_flag = features.kinds[name] == "boolean" and result == result
         inputs[name] = bool(result) if is_flag else result
     return {name: inputs[name] for name in features.features if name in inputs}

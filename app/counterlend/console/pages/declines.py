@@ -1,7 +1,9 @@
 """What the declines would have done: predicted against observed, and profit at each cut-off."""
 
+import math
+
 from counterlend.charts.figures import BLUE, ORANGE, SLATE, Figure, guide, make_figure, share_axis
-from counterlend.console.formats import decimal, interval, percent
+from counterlend.console.formats import decimal, interval, percent, stated
 from counterlend.console.plots import ENDS, Report, estimates, rule, spread
 from counterlend.console.reports import latest
 from counterlend.console.routing import Pages
@@ -55,8 +57,14 @@ def _observed(report: Report, policy: Policy) -> Chart | None:
         return None
     right = 1.08 * max(policy.decline_from, *(one["measured"]["predicted"] for one in measured))
     traces = [guide([0, right], [0, right], "Predicted")]
+    # A band may span the cut-off, so it goes by where its dot is.
+    drawn_from = policy.approve_below if report["cost"]["settled"] else math.inf
     for name, colour, is_below in ("Observed", BLUE, True), ("With the holdout", ORANGE, False):
-        side = [x["measured"] for x in measured if (x["to_pd"] <= policy.approve_below) == is_below]
+        side = [
+            one["measured"]
+            for one in measured
+            if (one["measured"]["predicted"] < drawn_from) == is_below
+        ]
         rates, at = [one["default_rate"] for one in side], [one["predicted"] for one in side]
         traces.append(estimates(rates, at, name, colour))
     figure = make_figure(
@@ -116,7 +124,7 @@ def _profit(report: Report, points: list[Report], policy: Policy) -> Chart:
         edge | {"y": profit, "showlegend": False, "line": {"color": BLUE, "width": 2.5}},
     ]
     advice = report["recommendation"]
-    if (best := advice["approve_below"]) in x:
+    if (best := advice["approve_below"]) in x and not _is_worse(advice):
         mark = {"symbol": "diamond", "size": 11, "color": "#00866b"}
         traces.append(
             {"x": [best], "y": [profit[x.index(best)]], "name": "Recommended", "mode": "markers"}
@@ -151,15 +159,27 @@ def _profit(report: Report, points: list[Report], policy: Policy) -> Chart:
 def _advice(advice: Report, places: int) -> str:
     if advice["held_out"] is None:
         return f"No cut-off is recommended. {advice['reason']}"
-    change, best = advice["held_out"]["profit_change"], percent(advice["approve_below"])
+    change, best = advice["held_out"]["profit_change"], stated(advice["approve_below"])
     if not change["interval"]:
         return f"The data point to a cut-off of {best}, but cannot say what it would gain."
-    clearly = "clearly" if advice["clearly_better"] else "not clearly"
+    if _is_worse(advice):
+        finding = f"Keep today's practice, as even the best cut-off, {best}, does clearly worse"
+    else:
+        clearly = "clearly" if advice["clearly_better"] else "not clearly"
+        finding = (
+            f"The data point to a cut-off of {best}, which is {clearly} better than today's "
+            "practice"
+        )
     return (
-        f"The data point to a cut-off of {best}, which is {clearly} better than today's practice: "
-        f"profit changes by {decimal(change['estimate'], places)} "
+        f"{finding}: profit per application changes by {decimal(change['estimate'], places)} "
         f"({interval(change, 'decimal', places)}) on applications that had no say in choosing it."
     )
+
+
+def _is_worse(advice: Report) -> bool:
+    """As it may be when underwriters earn more on referrals than any cut-off would."""
+    ends = advice["held_out"]["profit_change"]["interval"]
+    return bool(ends and ends[1] < 0)
 
 
 def _zone(start: float, end: float, colour: str) -> Figure:

@@ -5,9 +5,10 @@ import functools
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
-from counterlend.charts.figures import BLUE, ORANGE, make_figure, share_axis
+from counterlend.charts.figures import BLUE, ORANGE, label_text, make_figure, share_axis
 from counterlend.console.formats import percent
 from counterlend.console.pages.jobs import start_job
+from counterlend.console.pages.what_if import starting_applicant
 from counterlend.console.plots import ENDS, Report, by_row, estimates, rule
 from counterlend.console.reports import latest
 from counterlend.console.routing import Pages
@@ -57,9 +58,11 @@ def releases(visit: Visit) -> View:
         shadow = None
     grid = live.bundle.grid
     compared = compare_grids(grid, other.grid).cells if other else []
-    like = visit.query.get("like", "")
-    applicant = like if like in grid.applicants else "middling"
+    cells = [cell for one in compared for cell in (one.before, one.after)] or grid.cells
+    applicants = list(dict.fromkeys(cell.applicant for cell in cells if cell.interval))
+    applicant = starting_applicant(visit, applicants)
     context = {
+        "applicants": applicants,
         "applicant": applicant,
         "past": past[::-1][:_MOST_SHOWN],
         "held_back": held_back,
@@ -128,9 +131,7 @@ def _grid(
     if compared and other:
         series[other] = [one.after for one in compared]
     answered = [
-        row
-        for row in range(len(series[live]))
-        if any(one[row].pd_change for one in series.values())
+        row for row in range(len(series[live])) if any(one[row].interval for one in series.values())
     ]
     if not answered:
         return None
@@ -141,6 +142,7 @@ def _grid(
         at = [place + 0.17 * side * bool(compared) for place in range(len(shown))]
         traces.append(estimates(figures, at, f"Model {version}", colour, along="x", form="+.2%"))
     labels = [series[live][row].intervention for row in shown]
+    title = f"Change in PD, if {label_text(applicant, 40)}"
     flips, moved = (sum(one.status == kind for one in compared) for kind in ("sign flip", "moved"))
     return Chart(
         title="The counterfactual grid",
@@ -152,7 +154,7 @@ def _grid(
         figure=by_row(
             traces,
             labels,
-            {"title": {"text": f"Change in PD, if {applicant}"}, "tickformat": ".1~%"},
+            {"title": {"text": title}, "tickformat": ".1~%"},
             most=28,
             shapes=[rule("x", 0)],
         ),

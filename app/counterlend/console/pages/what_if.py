@@ -1,7 +1,7 @@
 """What-if: a form built from the product's features, and the stored answer to its question."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import orjson
@@ -35,8 +35,9 @@ class _About(BaseModel):
 @pages.get("/what-if", *_ASKERS)
 def blank_form(visit: Visit) -> View:
     decision, release = _subject(visit, visit.query.get("decision_id"))
-    typical = release.bundle.grid.applicants.get(visit.query.get("like", "middling"), {})
-    return _view(decision, release, _as_typed(typical, {}))
+    typical = release.bundle.grid.applicants
+    like = starting_applicant(visit, typical)
+    return _view(decision, release, _as_typed(typical.get(like, {}), {}), like=like)
 
 
 @pages.post("/what-if", *_ASKERS)
@@ -77,6 +78,12 @@ def answered(visit: Visit) -> View:
     return _view(decision, release, _as_typed(features, changes), answer=answer)
 
 
+def starting_applicant(visit: Visit, names: Collection[str]) -> str:
+    """Of the grid. A product file may give its applicants any names."""
+    wanted = visit.query.get("like"), "middling", *names
+    return next((name for name in wanted if name and name in names), "")
+
+
 def _subject(visit: Visit, decision_id: str | None) -> tuple[Decision | None, Release]:
     """A stored decision is asked about under the release that made it."""
     if (wanted := validated(_About, decision_id=decision_id).decision_id) is None:
@@ -111,6 +118,7 @@ def _view(
     release: Release,
     typed: Mapping[str, str],
     *,
+    like: str | None = None,
     answer: Report | None = None,
     fault: InvalidInputError | None = None,
 ) -> View:
@@ -119,6 +127,7 @@ def _view(
         "features": release.product.feature_set,
         "bundle": release.bundle,
         "typed": typed,
+        "like": like,
         "answer": answer,
         "fault": fault,
     }
