@@ -30,7 +30,9 @@ def test_a_backtest_recovers_what_the_approved_only_model_misses(files):
     arguments = "backtest", *files, "--decline-share", 0.35, "--epsilon", 0.1, "--repeats", 300
     result = orjson.loads(run(*arguments, "--json").stdout)
     truth = result["true_default_rate"]
-    assert result["approved_only_estimate"] < truth - 0.08
+    # The miss depends on XGBoost's random draws. Chance in the tape's outcomes must not explain it.
+    std_error = np.sqrt(truth * (1 - truth) / result["reachable"])
+    assert result["approved_only_estimate"] < truth - 4 * std_error
     # Three Monte Carlo standard errors at 300 draws, for both.
     assert result["holdout"]["mean_estimate"] == pytest.approx(truth, abs=0.006)
     assert result["holdout"]["coverage"] == pytest.approx(0.95, abs=0.038)

@@ -1,6 +1,7 @@
 """The real `demo` command, on a shorter history than it would write."""
 
 import shutil
+from unittest import mock
 
 from counterlend.cli.workspace import Workspace
 from counterlend.demo import lender, showcase
@@ -9,6 +10,8 @@ from counterlend.settings import Settings
 from tests.support.processes import PROGRAMS, Daemon, environment, free_port
 
 PER_MONTH = 250
+# Each demo draws with a new secret. At 5%, a history this short often has too few holdout loans.
+_PRODUCT_FILE = lender.PRODUCT_FILE.replace("epsilon = 0.05", "epsilon = 0.15")
 
 
 def build_demo(folder):
@@ -16,7 +19,8 @@ def build_demo(folder):
     workspace = Workspace(demo_settings(Settings(folder)))
 
     def build():
-        lender.build(workspace.settings, workspace.clock(), str, per_month=PER_MONTH)
+        with mock.patch.object(lender, "PRODUCT_FILE", _PRODUCT_FILE):
+            lender.build(workspace.settings, workspace.clock(), str, per_month=PER_MONTH)
         showcase.prepare(workspace.database, workspace.registry, workspace.clock, str)
         workspace.database.close()
 
