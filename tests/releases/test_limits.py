@@ -8,6 +8,7 @@ from counterlend.registry.aliases import Aliases
 from counterlend.registry.client import CHAMPION, GATE_TAG, Registry
 from counterlend.releases.changes import history, roll_back
 from counterlend_models.bundle import Bundle
+from counterlend_models.product import Product
 from counterlend_models.simulator.lender import PRODUCT_FILE
 from tests.support.bank import (
     GOOD,
@@ -64,6 +65,16 @@ def test_a_model_of_rejections_does_not_inherit_cut_offs_for_default(sqlite_bank
         sqlite_bank.release(other, 2)
     sqlite_bank.release(other, 2, with_policy=True)
     assert sqlite_bank.decide()["expected_loss"] is None
+
+
+def test_a_longer_horizon_inherits_neither_cut_offs_nor_a_retention_that_it_outlasts(
+    sqlite_bank, bundle
+):
+    file = changed(bundle.product, outcome={"horizon_months": 36}).model_dump(exclude={"retention"})
+    longer = with_product(bundle, Product.model_validate(file))
+    with pytest.raises(ReleaseRefusedError, match="is 36, and the live cut-offs were set for 12"):
+        sqlite_bank.release(longer, 2)
+    assert "retention.months: 25 to 49" in sqlite_bank.release(longer, 2, with_policy=True).changes
 
 
 def test_auc_is_compared_on_the_same_rows_where_training_could(sqlite_bank, bundle):

@@ -59,12 +59,7 @@ def objections(
     """Why the candidate should not go live. An admin may overrule these."""
     found = [] if live is None else list(_unsupplied(candidate, live, recent))
     if live and not candidate.brings_policy:
-        meanings = [one.outcome.purpose for one in (candidate.definition, live.product)]
-        if meanings[0] != meanings[1]:
-            found.append(
-                "Its purpose is {!r}, and the live cut-offs were set for {!r}. Release it with its "
-                "own policy, by `promote --with-policy`.".format(*meanings)
-            )
+        found += _changes_of_meaning(candidate.definition, live.product)
     # A model that has served before met the limits then, and going back may be urgent.
     if not candidate.is_rollback:
         try:
@@ -74,6 +69,17 @@ def objections(
         except InvalidModelError as error:
             found.append(f"It cannot be compared with the live model. {error}")
     return found
+
+
+def _changes_of_meaning(new: Product, live: Product) -> Iterator[str]:
+    """The live policy's cut-offs and retention period suit the PD that it was written for."""
+    for key in "purpose", "horizon_months":
+        its, expected = (getattr(one.outcome, key) for one in (new, live))
+        if its != expected:
+            yield (
+                f"Its {key} is {its!r}, and the live cut-offs were set for {expected!r}. Release "
+                "it with its own policy, by `promote --with-policy`."
+            )
 
 
 def _unsupplied(candidate: Candidate, live: Release, recent: list[dict[str, Any]]) -> Iterator[str]:
