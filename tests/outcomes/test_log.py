@@ -5,13 +5,15 @@ import polars as pl
 import pytest
 
 from counterlend.database.decision_tables import decisions
+from counterlend.decisions.application import canonical
 from counterlend.errors import InvalidInputError, NoLiveModelError
 from counterlend.outcomes import frames
-from counterlend.outcomes.inputs import groupings
+from counterlend.outcomes.inputs import as_columns, decode_features, groupings
 from counterlend.outcomes.loan_events import load_events
 from counterlend.outcomes.period import Period
 from counterlend.outcomes.reports import report_cutoff, report_holdout
 from counterlend_models.assessment import VERDICTS
+from counterlend_models.features import Feature, FeatureSet
 from counterlend_models.holdout.labels import STATUSES
 from tests.outcomes.loans import (
     ALWAYS_DRAWN,
@@ -117,6 +119,25 @@ def test_an_empty_log_gives_reasons_and_a_wrong_question_an_error(bank):
             report_holdout(*arguments, as_of=day)
     with pytest.raises(NoLiveModelError):
         report_holdout(bank.database, bank.clock, "it's 100%")
+
+
+@pytest.mark.parametrize("name", ["*", "^b.*$", 'é "a.b" \\'])
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("number", [36.0, 0.1, np.nan, np.nan, np.nan, np.nan]),
+        ("boolean", [np.nan, np.nan, 1.0, np.nan, np.nan, np.nan]),
+        ("category", ["36", "0.1", "true", "12", None, None]),
+    ],
+)
+def test_a_feature_that_had_another_type_spoils_no_other_value(name, kind, expected):
+    features = FeatureSet({name: Feature(type=kind), "b": Feature(type="number")})
+    sent = [{name: value, "b": row} for row, value in enumerate([36, 0.1, True, "12", None])]
+    stored = pl.DataFrame({"features": [*map(canonical, sent), None]})
+    decoded = stored.select(decode_features(pl.col("features"), features, [name, "b"])).to_series()
+    assert decoded.is_null().arg_true().to_list() == [5]
+    columns = {name: values.tolist() for name, values in as_columns(decoded).items()}
+    np.testing.assert_equal(columns, {name: expected, "b": [0, 1, 2, 3, 4, np.nan]})
 
 
 def test_groups_have_one_spelling_and_may_be_absent():

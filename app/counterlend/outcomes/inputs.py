@@ -21,7 +21,8 @@ _TYPES = {"number": pl.Float64, "boolean": pl.Boolean, "category": pl.String}
 def decode_features(text: pl.Expr, features: FeatureSet, names: Collection[str]) -> pl.Expr:
     """A struct of the supplied features among `names`, which is null where they were erased.
 
-    A value is missing where it was not sent, or an earlier release gave it another type.
+    A value is missing where it was not sent, or an earlier release gave it another type. But any
+    value can be a category, spelled as a tape would have it.
     """
     schema = {name: _TYPES[features.kinds[name]] for name in features.supplied if name in names}
 
@@ -76,6 +77,7 @@ def groupings(stored: pl.Series) -> dict[str, Grouping]:
 
 def _coded(values: pl.Series) -> tuple[NDArray[Any], list[str]]:
     """Each row's index into the distinct texts. Null comes after the last."""
+    values = values.alias("")  # Polars would take a name such as ^a$ for a pattern
     texts = values.drop_nulls().unique().cast(pl.String)
     codes = values.cast(pl.Enum(texts)).to_physical().cast(pl.Int64).fill_null(len(texts))
     return codes.to_numpy(), texts.to_list()
