@@ -225,8 +225,9 @@ groups:
             Read `counterlend report fairness` for the groups and what explains the gap, and take it
             to whoever answers for fair lending.
 
+      # A run that was killed shows as failed only until the next try starts.
       - alert: CounterlendMonitorFailing
-        expr: max by (product, monitor) (counterlend_monitor_failing) == 1
+        expr: max by (product, monitor) (max_over_time(counterlend_monitor_failing[15m])) == 1
         for: 1h
         labels: { severity: ticket }
         annotations:

@@ -90,12 +90,73 @@ def test_a_model_that_was_always_too_hopeful_is_miscalibrated_and_has_not_drifte
     assert raised(monitor(hopeful, *lent(hopeful))) == [("miscalibrated", None)]
 
 
+def test_a_feed_that_never_reports_a_default_alerts_even_under_a_lifetime_pd(bundle):
+    report = monitor(bundle, *lent(bundle, Plant(months=24, risk=lambda _: -50)))
+    assert bundle.training["pd_meaning"].startswith("lifetime")
+    assert raised(report) == [("miscalibrated", None)]
+    assert "servicer's export" in report.alerts[0].action
+    assert raised(monitor(bundle, *lent(bundle, Plant(months=24, risk=lambda _: -1.5)))) == []
+
+
 def test_a_miss_that_is_short_of_an_alert_does_not_read_as_all_clear(bundle, healthy):
     book, *rest = healthy
-    report = monitor(bundle, replace(book, pd=book.pd / 1.25), *rest)
+    fitting = monitor(bundle, *healthy)
+    # The miss is set against these loans' own rate, which chance moves by about a tenth.
+    approved = fitting.calibration.approved
+    pd = book.pd * approved.default_rate.estimate / approved.predicted / 1.25
+    report = monitor(bundle, replace(book, pd=pd.clip(max=1)), *rest)
     assert report.alerts == []
     assert "Watch the calibration: approved applicants default at" in report.reading
-    assert "Watch" not in monitor(bundle, *healthy).reading
+    assert "Watch" not in fitting.reading
+
+
+def in_last_month(book):
+    return book.log.decided_on > np.datetime64(book.log.labels.as_of - dt.timedelta(30))
+
+
+@pytest.mark.parametrize(("every", "rate"), [(10**9, "0.0%"), (25, "4.0%")])
+def test_a_rare_flag_that_dies_or_multiplies_alerts_despite_its_small_psi(bundle, every, rate):
+    book, sent, deliveries = lent(bundle, months=4, per_month=3_000)
+    flagged = np.arange(1, len(book.log) + 1) % every == 0
+    sent["fraud_flag"] = np.where(in_last_month(book), flagged, sent["fraud_flag"])
+    report = monitor(bundle, book, sent, deliveries)
+    assert raised(report) == [("feature_shift", "fraud_flag")]
+    assert report.psi["fraud_flag"] < 0.1
+    assert f"true for {rate}" in report.alerts[0].reading
+
+
+def test_an_input_that_broke_lately_does_not_hide_an_old_change_in_its_tie(bundle):
+    book, sent, deliveries = lent(bundle, PLANTS["vehicle age's effect grows"])
+    sent["vehicle_age"] = np.where(in_last_month(book), np.nan, sent["vehicle_age"])
+    found = raised(monitor(bundle, book, sent, deliveries))
+    assert found == [("feature_missing", "vehicle_age"), ("conditional_drift", "vehicle_age")]
+
+
+def test_an_input_that_broke_long_ago_explains_the_change_in_its_tie(bundle):
+    plant = Plant(subject="credit_score", months=18, sent=lambda score: 1370 - score)
+    assert raised(monitor(bundle, *lent(bundle, plant))) == [("sign_flip", "credit_score")]
+
+
+@pytest.mark.parametrize(
+    ("shift", "risk", "code"), [(-0.6, 0, "miscalibrated"), (0, 0.47, "conditional_drift")]
+)
+def test_bad_manual_approvals_and_a_bad_model_do_not_hide_each_other(bundle, shift, risk, code):
+    model = recalibrated(bundle, shift)
+    plant = replace(PLANTS["people approve those who default"], risk=lambda _: risk)
+    assert raised(monitor(model, *lent(model, plant))) == [(code, None), ("policy_shift", None)]
+
+
+def test_drift_is_found_when_retention_has_erased_the_earlier_loans(bundle):
+    book, *rest = lent(bundle, PLANTS["everyone's odds rise by 60%"])
+    old = book.log.decided_on < np.datetime64("2024-07-01")
+    columns = {
+        name: np.where(old, None if values.dtype == object else np.nan, values)
+        for name, values in book.columns.items()
+    }
+    report = monitor(bundle, replace(book, columns=columns, erased=np.flatnonzero(old)), *rest)
+    assert raised(report) == [("conditional_drift", None)]
+    assert report.split.odds_ratio.interval[0] < 1.6 < report.split.odds_ratio.interval[1]
+    assert report.policy_shift.effect.interval[0] > 0
 
 
 def test_a_model_at_odds_with_its_tape_does_not_hide_drift(bundle):

@@ -1,6 +1,7 @@
 """The drift report on a stored log, through the command, the route, the schedule and /metrics."""
 
 import json
+import subprocess
 from datetime import date
 
 import numpy as np
@@ -21,7 +22,9 @@ from counterlend_models.simulator.lender import Lender
 from tests.outcomes.loans import NEVER_DRAWN, event, move_to, send
 from tests.support.bank import NAME, application, recalibrated
 from tests.support.commands import invoke
+from tests.support.compose import ROOT
 from tests.support.monitoring import rules
+from tests.support.programs import need_program
 
 ROUTE = f"/v1/products/{NAME}/reports/drift"
 
@@ -78,6 +81,20 @@ def test_a_feature_gone_null_is_found_against_the_tape_and_then_against_applicat
     assert (found.inputs.reference.rows, found.inputs.current.rows) == (250, 250)
     assert 1 < found.psi["months_employed"] < np.inf
     assert raised(report(bank, as_of="2026-05-01")) == []
+
+
+def test_a_feature_that_a_policy_adds_or_retypes_is_new_and_has_not_drifted(sqlite_bank):
+    bank = sqlite_bank
+    apply(bank, "2026-03-10")
+    for day, kind, value in ("2026-05-01", "number", 3), ("2026-07-01", "category", "web"):
+        move_to(bank, day)
+        bank.set_policy(features={"channel": {"type": kind, "model": False, "optional": True}})
+        apply(bank, day, channel=value)
+        found = report(bank)
+        assert (raised(found), "channel" in found.psi) == ([], False)
+    apply(bank, "2026-08-01", channel="branch")
+    window = {"reference_from": "2026-03-01", "reference_to": "2026-07-01"}
+    assert raised(report(bank, **window)) == [("feature_shift", "channel")]
 
 
 def test_matured_loans_are_compared_under_the_live_model(bank, bundle, monkeypatch):
@@ -161,6 +178,16 @@ def test_stored_reports_reach_prometheus_and_every_code_has_a_rule(sqlite_bank):
     expressions = " ".join(rule["expr"] for rule in rules("alert"))
     assert [code for code in CODES["drift"] if code not in expressions] == []
     assert CODES["fairness"] == fairness_results.CODES
+
+
+def test_a_monitor_that_is_killed_at_every_try_fires_its_rule(tmp_path):
+    series = {"series": "counterlend_monitor_failing", "values": "1x24 0x4 " * 3}
+    firing = 'count(ALERTS{alertname="CounterlendMonitorFailing", alertstate="firing"})'
+    check = {"expr": firing, "eval_time": "70m", "exp_samples": [{"labels": "{}", "value": 1}]}
+    case = {"interval": "1m", "input_series": [series], "promql_expr_test": [check]}
+    file, source = tmp_path / "case.yml", str(ROOT / "deploy/prometheus/alerts.yml")
+    file.write_text(json.dumps({"rule_files": [source], "tests": [case]}))
+    subprocess.run([need_program("promtool", "prometheus"), "test", "rules", file], check=True)
 
 
 @pytest.mark.parametrize(

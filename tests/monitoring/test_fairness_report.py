@@ -1,4 +1,5 @@
 import json
+from datetime import timedelta
 
 import numpy as np
 import orjson
@@ -74,6 +75,16 @@ def test_each_applicant_counts_once_by_the_final_word(bank):
     erase_subject(bank.database, bank.actor, Subject(applicant_id="again"))
     after = report(bank)
     assert (rates(after)["GA"], after.attributes[0].not_given) == ((39, 24 / 39, 13 / 39), 2)
+
+
+def test_applying_again_on_the_same_day_does_not_hide_a_denial(bank):
+    bank.set_policy(holdout=NEVER_DRAWN)
+    decide(bank, 30, GOOD, sex="m")
+    for features in RISKY, GOOD:
+        bank.clock.now += timedelta(seconds=1)
+        people = ({"applicant_id": f"P-{at}", "groups": {"sex": "f"}} for at in range(30))
+        bank.decide_all([application(features, **fields) for fields in people])
+    assert rates(report(bank)) == {"f": (30, 0, 1), "m": (30, 1, 0)}
 
 
 def test_biased_underwriters_are_found_through_the_command(bank):

@@ -85,17 +85,18 @@ def _book(connection: sa.Connection, period: Period, models: Models, bundle: Bun
     loaded = load_log(
         connection,
         period,
-        extra=[decisions.c.features, decisions.c.model_version],
+        extra=[decisions.c.features, decisions.c.model_version, decisions.c.release_id],
         decoded=[decode_features(pl.col("features"), features, inputs)],
-        as_drawn=["features", "model_version"],
+        as_drawn=["features", "model_version", "release_id"],
         keep_events=True,
     )
     assert loaded.events is not None
     frame, version = loaded.frame, loaded.frame["model_version"].to_numpy()
     columns, is_live = features.derive(as_columns(frame["features"])), version == models.live
     # What the live model decided keeps its logged PD, which outlives erasure.
-    afresh = ~is_live & frame["features"].is_not_null().to_numpy()
-    for name, rows in models.asked(version).items():
+    erased = frame["features"].is_null().to_numpy()
+    afresh = ~is_live & ~erased
+    for name, rows in models.asked(frame["release_id"].to_numpy()).items():
         afresh &= rows | (name not in inputs)
     pd = np.where(is_live, loaded.log.pd, np.nan)
     pd[afresh] = bundle.model.pd(take_rows(columns, afresh))
@@ -106,6 +107,7 @@ def _book(connection: sa.Connection, period: Period, models: Models, bundle: Bun
         columns={name: columns[name] for name in watched},
         scored_live=is_live,
         revised=frame["sequence"].to_numpy() > 1,
+        erased=np.flatnonzero(erased),
         share=period.share,
     )
 

@@ -41,27 +41,26 @@ class Models:
 
     live: int
     live_since: date
-    lacking: dict[str, list[int]]  # by supplied feature, the versions that had none of its type
+    lacking: dict[str, list[int]]  # by supplied feature, the releases that had none of its type
 
     @classmethod
     def of(cls, connection: sa.Connection, period: Period, live: int) -> Self:
+        """A change of policy alone can add a feature, so every release is read."""
         row, features = releases.c, period.product.feature_set
-        firsts = sa.select(sa.func.min(row.id)).group_by(row.model_version)
-        firsts = firsts.where(row.product == period.product.name, row.recorded_at < period.end)
-        query = sa.select(row.model_version, row.recorded_at, row.definition)
+        query = sa.select(row.id, row.model_version, row.recorded_at, row.definition)
+        query = query.where(row.product == period.product.name, row.recorded_at < period.end)
         since, lacking = period.as_of, dict[str, list[int]]()
-        for version, at, definition in connection.execute(query.where(row.id.in_(firsts))):
+        for release, version, at, definition in connection.execute(query):
             if version == live:
-                since = at.date()
-                continue
+                since = min(since, at.date())
             then = Product.model_validate_json(definition).feature_set.supplied
             for name, feature in features.supplied.items():
                 if name not in then or then[name].type != feature.type:
-                    lacking.setdefault(name, []).append(version)
+                    lacking.setdefault(name, []).append(release)
         return cls(live, since, lacking)
 
-    def asked(self, versions: IntArray) -> dict[str, BoolArray]:
-        return {name: ~np.isin(versions, without) for name, without in self.lacking.items()}
+    def asked(self, release_ids: IntArray) -> dict[str, BoolArray]:
+        return {name: ~np.isin(release_ids, without) for name, without in self.lacking.items()}
 
 
 def between(period: Period, days: Days) -> list[sa.ColumnElement[bool]]:
@@ -115,12 +114,12 @@ def read_applicants(
     rows = min(max(_CELLS // len(features.features), _LEAST_ROWS), _ROWS)
     sample = replace(period, share=share_for(connection, period, days, rows))
     person = sa.func.coalesce(_ROW.applicant_token, _ROW.application_key).label("applicant")
-    query = _applications(period, days, person, _ROW.model_version, _ROW.features)
+    query = _applications(period, days, person, _ROW.release_id, _ROW.features)
     query = query.where(sample.sampled(_ROW.application_key, connection.dialect)).order_by(_ROW.id)
     decoded = decode_features(pl.col("features"), features, features.supplied)
     frame = read_frame(connection, query, [decoded])
     frame = frame.unique("applicant", keep="first", maintain_order=True)
-    asked = models.asked(frame["model_version"].to_numpy())
+    asked = models.asked(frame["release_id"].to_numpy())
     return Applicants.of(period.product, model, as_columns(frame["features"]), days, asked)
 
 

@@ -17,6 +17,7 @@ from counterlend.database.connection import Database
 from counterlend.database.decision_tables import decisions
 from counterlend.database.outcome_tables import reviews
 from counterlend.monitoring.fairness_questions import FairnessOptions
+from counterlend.outcomes.frames import stored_keys
 from counterlend.outcomes.inputs import as_columns, decode_features
 from counterlend.outcomes.log import load_log
 from counterlend.outcomes.period import READ_SECONDS, Period, start_of
@@ -33,8 +34,10 @@ from counterlend_models.product import Product
 
 # How long after its horizon a vintage may still be the latest mature one.
 _REPORTING_MONTHS = 3
-_KEYS_PER_QUERY, _KEY_BYTES = 2_000, 16
+_KEYS_PER_QUERY = 2_000
 _WAITING = len(VERDICTS)
+# The first digits of a decision's id are its time.
+_TIME = pl.col("time").str.replace_all("-", "", literal=True).str.head(15).str.to_integer(base=16)
 _POSTAL_CODES = {spelling: code.lower() for spelling, code in CODES.items()}
 
 
@@ -58,10 +61,11 @@ def fairness_job(
     asked = validated(FairnessOptions, **arguments)
     with database.read(READ_SECONDS) as connection:
         window = _window(Period.of(connection, clock, name, asked.as_of), asked)
-        log, latest, keys = _load(connection, window)
-        population = Population.of(log, asked.days, latest)
+        log, latest, frame = _load(connection, window)
+        population = Population.of(log, asked.days, latest, frame["time"].to_numpy())
         sampled = Sampled.of(population)
-        supplied = _features(connection, window.product, keys[population.rows[sampled.places]])
+        keys = frame.drop("time")[population.rows[sampled.places]]
+        supplied = _features(connection, window.product, keys)
     report = report_on(
         log, population, sampled, supplied, product=window.product, shadow=asked.shadow
     )
@@ -81,7 +85,7 @@ def _window(period: Period, asked: FairnessOptions) -> _Window:
 
 
 def _load(connection: sa.Connection, window: _Window) -> tuple[DecisionLog, Latest, pl.DataFrame]:
-    """Also the key and the sequence of each application's latest revision."""
+    """Also each application's time and key, and the sequence of its latest revision."""
     row = decisions.c
     reviewed = sa.exists().where(
         reviews.c.decision_id == row.id, reviews.c.recorded_at < window.end
@@ -93,12 +97,14 @@ def _load(connection: sa.Connection, window: _Window) -> tuple[DecisionLog, Late
     )
     extra = [
         row.groups,
+        sa.cast(row.id, sa.Text).label("time"),
         answer.label("answer"),
         # Null for the many that were never revised, which costs less to read.
         sa.case((row.sequence > 1, row.pd)).label("revised_pd"),
         sa.case((row.sequence > 1, row.policy_decision == "approve")).label("revised_approval"),
     ]
-    loaded = load_log(connection, window, extra=extra, decoded=[pl.col("answer").cast(pl.Int8)])
+    decoded = [pl.col("answer").cast(pl.Int8), _TIME]
+    loaded = load_log(connection, window, extra=extra, decoded=decoded, as_drawn=["time"])
     log, frame = loaded.log, loaded.frame
     latest = Latest(
         pd=frame["revised_pd"].fill_null(pl.Series(log.pd)).to_numpy(),
@@ -109,7 +115,7 @@ def _load(connection: sa.Connection, window: _Window) -> tuple[DecisionLog, Late
     groups = merge_spellings(log.groups, lambda levels: _POSTAL_CODES if are_states(levels) else {})
     spellings = _spellings(frame["groups"])
     groups = {name: _respelled(grouping, spellings) for name, grouping in groups.items()}
-    return replace(log, groups=groups), latest, frame.select("application_key", "sequence")
+    return replace(log, groups=groups), latest, frame.select("time", "application_key", "sequence")
 
 
 def _spellings(stored: pl.Series) -> dict[str, str]:
@@ -132,10 +138,7 @@ def _features(connection: sa.Connection, product: Product, keys: pl.DataFrame) -
     by, needed = [row.application_key, row.sequence], features.with_inputs(control_names(product))
     batches = []
     for batch in keys.iter_slices(_KEYS_PER_QUERY):
-        wanted = [
-            (key.to_bytes(_KEY_BYTES, "little", signed=True), sequence)
-            for key, sequence in batch.iter_rows()
-        ]
+        wanted = list(zip(stored_keys(batch["application_key"]), batch["sequence"], strict=True))
         found = find_rows(connection, [*by, row.features], by, wanted)
         stored = {(key, sequence): text for key, sequence, text in found}
         texts = pl.Series([*map(stored.get, wanted)], dtype=pl.String)

@@ -1,7 +1,7 @@
 """The decision log under the live model, and its features as columns for small regressions."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +31,7 @@ class Book:
     columns: Columns
     scored_live: BoolArray  # decided by the live model itself
     revised: BoolArray
+    erased: IntArray = field(default_factory=lambda: np.empty(0, np.int64))  # row numbers
     share: float = 1.0  # of the product's applications that the log holds
 
     @cached_property
@@ -44,11 +45,23 @@ class Book:
 
     def risk(self, rows: IntArray) -> FloatArray:
         """The live model's log-odds."""
-        return logit(self.pd[rows].clip(_PD_MARGIN, 1 - _PD_MARGIN))
+        return finite_logit(self.pd[rows])
 
     def terms(self, rows: IntArray) -> dict[str, FloatArray]:
-        found = {name: feature_terms(values[rows]) for name, values in self.columns.items()}
-        return {name: block for name, block in found.items() if block.size}
+        """An erased loan takes the mean of each term.
+
+        Retention erases by age, so a term for its absence would stand in for the window itself.
+        """
+        found, kept = dict[str, FloatArray](), ~np.isin(rows, self.erased)
+        for name, values in self.columns.items():
+            if kept.any() and (block := feature_terms(values[rows[kept]])).size:
+                found[name] = np.tile(block.mean(axis=0), (len(rows), 1))
+                found[name][kept] = block
+        return found
+
+
+def finite_logit(pd: FloatArray) -> FloatArray:
+    return logit(pd.clip(_PD_MARGIN, 1 - _PD_MARGIN))
 
 
 def feature_terms(values: NDArray[Any]) -> FloatArray:

@@ -19,6 +19,8 @@ from counterlend_models.monitors.windows import Vintages, one_each, window_of
 
 # No model is exact, so the test is that defaults are beyond this factor of those predicted.
 TOLERANCE = 1.25
+# A PD over a loan's lifetime may be many times the rate within the horizon, but that is never 0.
+_LIFETIME_TOLERANCE = 20
 _DOUBTFUL = 1.15
 _MATERIAL_GAP = 0.005
 _EDGES = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.4, 1])
@@ -27,7 +29,7 @@ _EDGES = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.4, 1])
 def check_calibration(
     book: Book, vintages: Vintages, *, same_meaning: bool
 ) -> tuple[Calibration, list[Alert]]:
-    """Unless the PD has the `same_meaning` as the log's default, only too many defaults alert.
+    """Unless the PD has the `same_meaning` as the log's default, only too many, or none, alert.
 
     A PD over a loan's lifetime should be above the rate within the horizon.
     """
@@ -61,7 +63,8 @@ def check_calibration(
     defaults, predicted = int(log.labels.defaulted[loans].sum()), float(log.pd[loans].mean())
     # Unequal PDs vary less than a binomial at their mean, so these err towards silence.
     too_many = bdtrc(defaults - 1, count, min(predicted * TOLERANCE, 1))
-    too_few = bdtr(defaults, count, predicted / TOLERANCE) if same_meaning else 1.0
+    least = predicted / (TOLERANCE if same_meaning else _LIFETIME_TOLERANCE)
+    too_few = bdtr(defaults, count, least) if same_meaning or not defaults else 1.0
     is_material = abs(defaults / count - predicted) >= _MATERIAL_GAP
     if not (is_material and min(too_many, too_few) < threshold("calibration", 2)):
         return section, []
@@ -73,6 +76,11 @@ def check_calibration(
         "Cut-offs and expected losses rest on these PDs. Run `counterlend retrain`, and until it "
         "is live choose the cut-off from `counterlend report cutoff`, which uses real outcomes."
     )
+    if not defaults:
+        action = (
+            "Check that the servicer's export holds `defaulted` and `delinquent` events, and load "
+            "them with `counterlend outcomes import`. Until then, do not retrain."
+        )
     return section, [Alert("miscalibrated", None, reading, action)]
 
 

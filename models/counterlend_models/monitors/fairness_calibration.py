@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from counterlend_models.arrays import FloatArray, IntArray, logit
+from counterlend_models.arrays import FloatArray, IntArray
 from counterlend_models.causal.logistic import fit_logistic, with_intercept
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.estimation import Figure, Sample
 from counterlend_models.holdout.log import DecisionLog, Grouping
+from counterlend_models.monitors.book import finite_logit
 from counterlend_models.monitors.fairness_bounds import (
     RISK_95,
     bounded,
@@ -25,15 +26,9 @@ from counterlend_models.monitors.fairness_findings import (
     quoted,
     worst_first,
 )
-from counterlend_models.monitors.fairness_population import (
-    MIN_COMPARED,
-    Groups,
-    comparable,
-    first_applications,
-)
+from counterlend_models.monitors.fairness_population import MIN_COMPARED, Groups, comparable
 from counterlend_models.monitors.fairness_results import Calibration, GroupCalibration
-
-_PD_MARGIN = 1e-6
+from counterlend_models.monitors.windows import one_each
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,13 +47,13 @@ class Matured:
         last = log.decided_on[log.labels.matured].max()
         window = log.labels.matured & (log.decided_on > last - np.timedelta64(days, "D"))
         chosen = np.zeros(len(log), dtype=bool)
-        chosen[first_applications(log, window)] = True
+        chosen[one_each(log, window)] = True
         chosen &= log.approval_probability > 0
         sample = log.sample(chosen)
         defaulted, seen = sample.defaulted[sample.observed], sample.observed
         if defaulted.all() or not defaulted.any():
             raise NotIdentifiedError("Too few outcomes: it takes both defaults and good loans.")
-        log_odds = logit(sample.pd[seen].clip(_PD_MARGIN, 1 - _PD_MARGIN))
+        log_odds = finite_logit(sample.pd[seen])
         # The bend lets a model be wrong in another way at high PDs, alike for every group.
         centred = log_odds - log_odds.mean()
         design, expected = with_intercept(centred, np.maximum(centred, 0)), np.zeros(len(seen))

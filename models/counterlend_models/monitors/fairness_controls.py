@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray, Matrix, logit
+from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray, Matrix
 from counterlend_models.assessment import VERDICTS
 from counterlend_models.causal.logistic import fit_linear, standardise, with_intercept
 from counterlend_models.encoding import Encoder
@@ -18,6 +18,7 @@ from counterlend_models.evaluation.nuisance import (
     scramble,
 )
 from counterlend_models.holdout.log import DecisionLog
+from counterlend_models.monitors.book import finite_logit
 from counterlend_models.monitors.fairness_population import Population
 from counterlend_models.product import Product
 
@@ -28,7 +29,6 @@ _ROWS_OF_A_GROUP = 300
 _MAX_INDICATORS = 200
 _MIN_ROWS_FOR_TREES, _MIN_EVENTS_FOR_TREES = 1_000, 100
 _TREES, _LINES = Learning(folds=3), Learning(folds=5, seed=1)
-_PD_MARGIN = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +85,7 @@ class Controls:
         """The PD and the day stand in for the model and for how underwriting changed over time."""
         columns, rows = product.feature_set.derive(supplied), population.rows[sampled.places]
         encoder = Encoder.fit(columns, [name for name in control_names(product) if name in columns])
-        log_odds = logit(population.latest.pd[sampled.places].clip(_PD_MARGIN, 1 - _PD_MARGIN))
+        log_odds = finite_logit(population.latest.pd[sampled.places])
         context = np.c_[log_odds, log.ruled[rows], log.decided_on[rows].astype(np.int64)]
         matrix = np.hstack([encoder.encode(columns), context], dtype=np.float32)
         matrix[np.isinf(matrix)] = np.nan

@@ -13,6 +13,7 @@ from counterlend_models.assessment import APPROVE, REFER
 from counterlend_models.holdout.log import DecisionLog, Grouping
 from counterlend_models.monitors.alerts import MIN_NAMED
 from counterlend_models.monitors.fairness_bounds import Counts
+from counterlend_models.monitors.windows import one_each
 
 MIN_COMPARED = 30
 MAX_GROUPS = 100
@@ -65,7 +66,11 @@ def comparable(counts: Counts) -> IntArray:
 
 @dataclass(frozen=True, slots=True)
 class Population:
-    """One entry for each applicant in the window."""
+    """One entry for each applicant in the window, which makes the entries independent.
+
+    Whether somebody applies again depends on the first answer, so counting any application but
+    the first would hide denials.
+    """
 
     since: dt.date
     applications: int
@@ -75,10 +80,16 @@ class Population:
     attributes: dict[str, Groups]
 
     @classmethod
-    def of(cls, log: DecisionLog, days: int, latest: Latest | None = None) -> Self:
+    def of(
+        cls,
+        log: DecisionLog,
+        days: int,
+        latest: Latest | None = None,
+        times: IntArray | None = None,
+    ) -> Self:
         since = log.labels.as_of - dt.timedelta(days=days - 1)
         recent = log.decided_on >= np.datetime64(since)
-        rows, latest = first_applications(log, recent), latest or Latest.of(log)
+        rows, latest = one_each(log, recent, times), latest or Latest.of(log)
         found = {name: Groups.of(grouping, rows) for name, grouping in log.groups.items()}
         # An attribute's name is the caller's text too, and is no safer to quote than a value.
         common = {name: one for name, one in found.items() if (one.codes >= 0).sum() >= MIN_NAMED}
@@ -94,16 +105,6 @@ class Population:
     @property
     def denied(self) -> BoolArray:
         return ~self.approved & ~self.latest.waiting
-
-
-def first_applications(log: DecisionLog, among: BoolArray) -> IntArray:
-    """One row for each applicant, in a log that is in order of time.
-
-    That makes the rows independent. Whether somebody applies again depends on the first answer,
-    so counting the last application would hide denials.
-    """
-    rows = np.flatnonzero(among)
-    return rows[np.sort(np.unique(log.applicant[rows], return_index=True)[1])]
 
 
 def merge_spellings(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, is_missing
+from counterlend_models.arrays import BoolArray, IntArray, is_missing
 from counterlend_models.bundle import Bundle
 from counterlend_models.monitors.alerts import Alert
 from counterlend_models.monitors.drift_results import Bin, Distribution, Inputs, Rates
@@ -20,6 +20,8 @@ from counterlend_models.wording import counted
 MATERIAL_PSI = 0.1
 # A rate must rise by 5 points, or by 2 and to three times what it was.
 _RISE, _SMALL_RISE, _SMALL_RISE_FACTOR = 0.05, 0.02, 3
+# A rare flag, such as one for fraud, can die or multiply with next to no PSI.
+_FLAG_CHANGE, _FLAG_FACTOR = 0.005, 3
 # Once live applications are the reference, the tape speaks only of faults that touch half the
 # rows. Those may date from the first day, and so be in the reference too.
 _GROSS = 0.5
@@ -146,6 +148,8 @@ class _Comparison:
             )
         elif self._differs(histogram, values):
             moved = True
+        elif name and self._is_clear(before, now) and (flag := self._flag(name, earlier, values)):
+            moved, reading = True, f"{reading} {flag}"
         elif moved := (starved := self._starved(name, values, 0.5)) >= _GROSS:
             reading = (
                 f"{title} is unlike the training tape: hardly any applicant has the values that "
@@ -162,9 +166,23 @@ class _Comparison:
         )
 
     def _differs(self, histogram: Histogram, values: NDArray[Any]) -> bool:
-        counts = {"reference": histogram.counts, "current": histogram.count(values)}
-        level = threshold("distributions", self.tests)
-        return psi(**counts) >= MATERIAL_PSI and homogeneity_p_value(**counts) < level
+        before, now = histogram.counts, histogram.count(values)
+        return psi(reference=before, current=now) >= MATERIAL_PSI and self._is_clear(before, now)
+
+    def _is_clear(self, before: IntArray, now: IntArray) -> bool:
+        p_value = homogeneity_p_value(reference=before, current=now)
+        return p_value < threshold("distributions", self.tests)
+
+    def _flag(self, name: str, earlier: NDArray[Any], values: NDArray[Any]) -> str | None:
+        """A sentence, if either value of a boolean has become far more or less common."""
+        feature = self.bundle.product.feature_set.supplied.get(name)
+        if feature is None or feature.type != "boolean":
+            return None
+        for value, word in (1, "true"), (0, "false"):
+            old, new = np.mean(earlier == value), np.mean(values == value)
+            if abs(new - old) >= _FLAG_CHANGE and max(old, new) >= _FLAG_FACTOR * min(old, new):
+                return f"It is {word} for {new:.1%} of applicants, against {old:.1%} before."
+        return None
 
     def _starved(self, name: str | None, values: NDArray[Any], leniency: float) -> float:
         """The tape's lender is taken to have approved half, or as few as the live policy does."""

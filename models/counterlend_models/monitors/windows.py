@@ -91,7 +91,12 @@ def window_of(log: DecisionLog, rows: BoolArray) -> Window | None:
     return Window(days.min().item(), days.max().item(), len(days)) if len(days) else None
 
 
-def one_each(log: DecisionLog, rows: BoolArray) -> IntArray:
-    """Each applicant's first among these rows. One person's loans tend to share a fate."""
+def one_each(log: DecisionLog, rows: BoolArray, times: IntArray | None = None) -> IntArray:
+    """Each applicant's first among these rows. One person's loans tend to share a fate.
+
+    The log is in order of days. `times` order the applications within one.
+    """
     chosen = np.flatnonzero(rows)
+    if times is not None:
+        chosen = chosen[np.lexsort((times[chosen], log.decided_on[chosen]))]
     return np.sort(chosen[np.unique(log.applicant[chosen], return_index=True)[1]])
