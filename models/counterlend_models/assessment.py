@@ -157,12 +157,7 @@ def apply_rules(product: Product, columns: Columns) -> tuple[FloatArray, IntArra
 
 
 def give_reasons(
-    product: Product,
-    model: RiskModel,
-    assessed: Assessments,
-    rows: list[int],
-    *,
-    bulk: bool = False,
+    product: Product, model: RiskModel, assessed: Assessments, rows: list[int]
 ) -> list[list[Reason]]:
     """The principal reasons for each of `rows`, which the policy refers or declines."""
     if not rows:

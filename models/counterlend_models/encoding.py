@@ -1,7 +1,6 @@
 """From named columns to the matrix that a model takes.
 
-The category codes are ours and travel with the model: XGBoost 3.2 gives an unseen string its
-neighbour's code, and forgets its table when a booster is sliced.
+The category codes are ours and travel with the model, which is served without XGBoost.
 """
 
 from collections import Counter

@@ -80,7 +80,8 @@ class Forest:
             columns = padded.reshape(-1, LANES, width).swapaxes(1, 2).copy().reshape(-1, LANES)
             found = np.zeros(columns.shape)
             trees = self._nodes, self._categories, self._roots, self._values
-            kernels.add_contributions(columns, width, *trees, *self._shapley_tables, found)
+            arguments: tuple[Any, ...] = columns, width, *trees, *self._shapley_tables, found
+            kernels.add_contributions(*arguments)
             by_row = found.reshape(-1, width, LANES).swapaxes(1, 2).reshape(-1, width)
             shares[start : start + len(rows)] = by_row[: len(rows)]
         return shares

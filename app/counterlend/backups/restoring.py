@@ -94,7 +94,7 @@ def _pause_holdouts(database: Database, actor: Actor) -> list[str]:
     running = products.c.live_release_id.is_not(None) & ~products.c.paused
     with database.read() as connection:
         names = connection.scalars(sa.select(products.c.name).where(running)).all()
-        drawing = [name for name in names if live_release(connection, name).product.holdout.epsilon]
+        drawing = [name for name in names if live_release(connection, name).product.holdout.is_on]
     for name in drawing:
         set_paused(database, actor, name, paused=True)
     return drawing

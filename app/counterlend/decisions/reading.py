@@ -84,7 +84,8 @@ def list_decisions(
     identities: Identities,
 ) -> tuple[list[Decision], str | None]:
     """Newest first, with the cursor of the next page."""
-    filters, names = [], _products_asked(connection, caller, query)
+    filters: list[sa.ColumnElement[bool]] = []
+    names = _products_asked(connection, caller, query)
     if caller.role is Role.UNDERWRITER and query.decision == "approve":
         return [], None  # the database would read every row to find none
     if query.application_id is not None:

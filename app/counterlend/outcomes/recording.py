@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, date, timedelta
@@ -56,8 +56,7 @@ class Recorder:
         The order matters only to speed: each transaction touches neighbouring pages of the indexes.
         """
         size = _PER_TRANSACTION[self.database.engine.dialect.name]
-        rows = _retractions_last(keyed)
-        blocks = iter(lambda: list(itertools.islice(rows, size)), [])
+        blocks = itertools.batched(_retractions_last(keyed), size, strict=False)
         for number, (block, earliest) in enumerate(self._looked_up(blocks), 1):
             self._store(self._plausible(block, earliest, receipt), receipt)
             if number * size % _PER_PROGRESS == 0:
@@ -66,8 +65,8 @@ class Recorder:
         return receipt
 
     def _looked_up(
-        self, blocks: Iterable[list[_Keyed]]
-    ) -> Iterator[tuple[list[_Keyed], dict[bytes, date]]]:
+        self, blocks: Iterable[Sequence[_Keyed]]
+    ) -> Iterator[tuple[Sequence[_Keyed], dict[bytes, date]]]:
         """The next block's decisions are read while this one is stored."""
         with ThreadPoolExecutor(1) as thread:
             begun = ((block, thread.submit(self._earliest_days, block)) for block in blocks)
@@ -75,7 +74,7 @@ class Recorder:
                 assert current is not None
                 yield current[0], current[1].result()
 
-    def _earliest_days(self, keyed: list[_Keyed]) -> dict[bytes, date]:
+    def _earliest_days(self, keyed: Sequence[_Keyed]) -> dict[bytes, date]:
         row, firsts = decisions.c, dict.fromkeys((key, 1) for key, _ in keyed)
         with self.database.read() as connection:
             by = row.application_key, row.sequence
@@ -83,7 +82,7 @@ class Recorder:
         return {key: at.astimezone(UTC).date() - _TIME_ZONES for key, at in found}
 
     def _plausible(
-        self, keyed: list[_Keyed], earliest: dict[bytes, date], receipt: Receipt
+        self, keyed: Sequence[_Keyed], earliest: dict[bytes, date], receipt: Receipt
     ) -> list[_Keyed]:
         """Runs outside the write, which also gives other writers their turn."""
         latest = self.clock().astimezone(UTC).date() + _TIME_ZONES

@@ -104,9 +104,9 @@ class Cells:
 
 def cells_from_records(records: Iterable[tuple[int, Mapping[str, str | None]]]) -> Cells:
     """Gather numbered records, each of which may have fields that the others lack."""
-    cells, remaining = Cells(), iter(records)
+    cells = Cells()
     by_key: dict[str, PackedColumn] = {}
-    while batch := list(itertools.islice(remaining, 5_000)):
+    for batch in itertools.batched(records, 5_000, strict=False):
         keys = dict.fromkeys(itertools.chain.from_iterable(record for _, record in batch))
         check_width(len(keys))
         for key in keys:

@@ -105,7 +105,7 @@ def _holds_rows(row: list[str], separator: str) -> bool:
 
 
 def _batches(rows: Iterator[str], joint: str, size: int) -> Iterator[pl.Series]:
-    while batch := list(itertools.islice(rows, size)):
+    for batch in itertools.batched(rows, size, strict=False):
         joined = pl.Series(batch, dtype=pl.String)
         check_width(int(joined.str.count_matches(joint, literal=True).to_numpy().max()) + 1)
         yield joined.str.split(joint)
