@@ -229,8 +229,8 @@ def release(sqlite_site):
     return release
 
 
-def test_a_release_meets_the_gate_and_a_stale_page_changes_nothing(sqlite_bank, bundle, release):
-    bank = sqlite_bank
+def test_a_release_meets_the_gate_and_a_stale_page_changes_nothing(sqlite_site, bundle, release):
+    bank = sqlite_site.bank
 
     def served():
         bank.catch_up()
@@ -247,5 +247,6 @@ def test_a_release_meets_the_gate_and_a_stale_page_changes_nothing(sqlite_bank, 
     assert "Another release went live" in release("promotion", 2, seen, force="true")
     assert served() == 1
     assert "someone else" not in history(bank.database, NAME)[-1]["actor"]
+    assert sqlite_site.submit("/releases", reason="A stray field", model=3).status_code == 422
     assert "now serves model 3" in release("rollback", 3)
     assert served() == 3

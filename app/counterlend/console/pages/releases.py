@@ -86,7 +86,7 @@ def releases(visit: Visit) -> View:
 def release(visit: Visit) -> Response:
     if "reason" not in visit.form:
         raise InvalidInputError("Give a reason. It is kept in the release history.")
-    asked = validated(ReleaseRequest, **{**visit.form, "actor": visit.caller.signature})
+    asked = ReleaseRequest.model_validate({**visit.form, "actor": visit.caller.signature})
     return start_job(visit, RELEASE, asked.model_dump(), back="/releases")
 
 
