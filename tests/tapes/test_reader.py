@@ -231,7 +231,7 @@ def test_faults_are_given_row_by_row_and_the_rest_is_kept(read):
     assert "pad_short_rows" in dates.faults[2]
     assert "quotes" in dates.faults[3]
     assert paid.values.to_list() == [1, 0, None, None, None, 0]
-    assert tape.take(np.array([0, 5])).booleans("paid").tolist() == [1, 0]
+    assert tape.take(np.array([0, 5])).array("paid", "boolean").tolist() == [1, 0]
 
 
 def test_a_bad_first_row_is_a_fault_and_not_a_row_of_units(read):

@@ -159,10 +159,6 @@ class Tape:
         """NaN where missing. `13.5%` is 13.5."""
         return self.array(name, "number")
 
-    def booleans(self, name: str) -> FloatArray:
-        """1, 0, or NaN where missing."""
-        return self.array(name, "boolean")
-
     def categories(self, name: str) -> NDArray[Any]:
         """Levels spelled as `normalise_level` does; None where missing."""
         return self.array(name, "category")
