@@ -21,7 +21,7 @@ _BITS = ir.VectorType(ir.IntType(1), LANES)
 type _Typed = tuple[Any, Callable[..., Any]]
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _LanesType(types.Type):
     pass
 
 
