@@ -52,7 +52,8 @@ class Target:
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         result: dict[str, float] = json.loads(output.splitlines()[-1])
         if result["failed"]:
-            raise RuntimeError(f"{result['failed']} requests to {self.path} failed.")
+            log = self.server.log.read_text()[-1_000:]
+            raise RuntimeError(f"Requests to {self.path} failed.\n{output}\n{log}")
         return result
 
     def on_schedule(self, *, rate: int, seconds: int, seed: int) -> list[float]:

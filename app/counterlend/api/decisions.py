@@ -33,8 +33,10 @@ router = APIRouter(tags=["Decisions"])
 class Batch(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    # Each is validated by itself, so that one bad row does not fail its neighbours.
-    applications: list[SkipValidation[Application]] = Field(min_length=1, max_length=MAX_BATCH)
+    # A bad row is let through as it came, so that it does not fail its neighbours.
+    applications: list[
+        Annotated[Application | SkipValidation[Application], Field(union_mode="left_to_right")]
+    ] = Field(min_length=1, max_length=MAX_BATCH)
 
 
 @router.post(
@@ -55,7 +57,7 @@ async def decide(application: Application, caller: TheCaller, service: TheServic
 )
 async def decide_batch(batch: Batch, caller: TheCaller, service: TheService) -> Json:
     """Decide many applications, with an answer or an error for each."""
-    rows = [_validated(row) for row in batch.applications]
+    rows = [row if type(row) is Application else _validated(row) for row in batch.applications]
     if {row.product for row in rows if isinstance(row, Application)} - {*service.catalogue.live}:
         await service.catch_up()
     waiting: list[asyncio.Future[Any]] = []

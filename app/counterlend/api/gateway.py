@@ -83,12 +83,17 @@ class Gateway:
 
 
 def _in_time(receive: Receive) -> Receive:
-    deadline = asyncio.get_running_loop().time() + BODY_SECONDS
+    loop = asyncio.get_running_loop()
+    deadline = loop.time() + BODY_SECONDS
 
     async def receive_in_time() -> Message:
+        # The body has nearly always come with the head, and a timer would cost more than reading.
+        reading = asyncio.Task(receive(), loop=loop, eager_start=True)  # type: ignore[arg-type]
+        if reading.done():
+            return reading.result()
         try:
             async with asyncio.timeout_at(deadline):
-                return await receive()
+                return await reading
         except TimeoutError:
             raise HTTPException(408, f"The body must arrive within {BODY_SECONDS} s.") from None
 

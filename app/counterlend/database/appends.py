@@ -5,7 +5,7 @@ Rows are named tuples whose fields are columns of the table.
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, Protocol
@@ -126,7 +126,8 @@ class _PostgresqlAppender:
     async def append_decisions(self, rows: Sequence[Any], draws: Sequence[Any]) -> set[str]:
         revises = any(row.sequence > 1 for row in rows)
         sql = _decisions_sql(_shape(rows), _shape(draws) if draws else None, revises)
-        return {row[0] for row in await self._run(sql, *_parameters(rows), *_parameters(draws))}
+        parameters = [*_parameters(rows), *(_parameters(draws) if draws else ())]
+        return {row[0] for row in await self._run(sql, *parameters)}
 
     async def close(self) -> None:
         if self._connection is not None:
@@ -195,21 +196,21 @@ def _shape(rows: Sequence[Any]) -> _Shape:
     return rows[0]._fields, len(rows) > 1
 
 
-def _parameters(rows: Sequence[Any]) -> Iterable[Any]:
-    """An array per column. A lone row goes as plain values, which cost both sides less."""
-    return rows[0] if len(rows) == 1 else zip(*rows, strict=True)
+def _parameters(rows: Sequence[Any]) -> Sequence[Any]:
+    """One array of rows. A lone row goes as plain values, which cost both sides less."""
+    return rows[0] if len(rows) == 1 else [rows]
 
 
 def _insert_sql(table: sa.Table, shape: _Shape, first_parameter: int = 1) -> str:
-    fields, as_arrays = shape
+    """The type `new_<table>` has the rows' fields, in their order."""
+    fields, several = shape
     names = ", ".join(f'"{field}"' for field in fields)
-    # In the select list, `unnest` streams; in FROM, each would fill a store of its own first.
-    value = "unnest(${}::{}[])" if as_arrays else "${}::{}"
     values = ", ".join(
-        value.format(number, table.c[field].type.compile(_POSTGRESQL))
+        f"${number}::{table.c[field].type.compile(_POSTGRESQL)}"
         for number, field in enumerate(fields, first_parameter)
     )
-    return f"INSERT INTO {table.name} ({names}) SELECT * FROM (SELECT {values}) AS new ({names})"
+    source = f"unnest(${first_parameter}::new_{table.name}[])" if several else f"(SELECT {values})"
+    return f"INSERT INTO {table.name} ({names}) SELECT * FROM {source} AS new ({names})"
 
 
 @cache
@@ -229,8 +230,9 @@ def _decisions_sql(shape: _Shape, draws: _Shape | None, revises: bool) -> str:
                 AND old.dequeued_at IS NULL)"""
         )
     if draws:
+        taken = 1 if shape[1] else len(shape[0])
         steps += [
-            f"""logged AS ({_insert_sql(holdout_draws, draws, len(shape[0]) + 1)}
+            f"""logged AS ({_insert_sql(holdout_draws, draws, taken + 1)}
                 WHERE decision_id IN (SELECT id FROM stored) RETURNING lease_id, debit)""",
             """debited AS (UPDATE budget_leases SET remaining = remaining - spent.total
                 FROM (SELECT lease_id, sum(debit) AS total FROM logged GROUP BY lease_id) AS spent
