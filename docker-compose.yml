@@ -76,8 +76,12 @@ services:
       POSTGRES_INITDB_ARGS: --data-checksums
       COUNTERLEND_DATABASE_PASSWORD: ${COUNTERLEND_DATABASE_PASSWORD:?run deploy/make-env.sh}
       MLFLOW_DATABASE_PASSWORD: ${MLFLOW_DATABASE_PASSWORD:?run deploy/make-env.sh}
-    # The detail of an error can quote an applicant's row.
-    command: [postgres, -c, log_error_verbosity=terse]
+    command:
+      - postgres
+      - --log_error_verbosity=terse # the detail of an error can quote an applicant's row
+      - --shared_buffers=1GB
+      - --max_wal_size=8GB
+      - --checkpoint_timeout=15min
     volumes:
       - postgres:/var/lib/postgresql/data
       - ./deploy/postgres/create-databases.sql:/docker-entrypoint-initdb.d/create-databases.sql:ro

@@ -37,6 +37,7 @@ from counterlend_models.simulator.desk import Desk
 from counterlend_models.simulator.history import loan_events, simulate_applications
 from counterlend_models.simulator.lender import Lender, auto_loan
 from tests.support.bank import NAME, changed
+from tests.support.compose import POSTGRES_SETTINGS
 from tests.support.postgres import Postgres
 
 MONTHS = 24
@@ -45,8 +46,8 @@ _SECRET = bytes(32)
 
 @contextlib.contextmanager
 def cluster(folder: Path) -> Iterator[Postgres]:
-    """A PostgreSQL cluster with default settings, whose files outlive the run."""
-    postgres, link = Postgres(), folder / "postgres"
+    """A PostgreSQL cluster with the settings of Compose, whose files outlive the run."""
+    postgres, link = Postgres(*POSTGRES_SETTINGS), folder / "postgres"
     if link.exists():
         postgres.folder.rmdir()
         postgres.folder = link.resolve()

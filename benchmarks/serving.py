@@ -5,6 +5,7 @@ Run `python -m benchmarks.serving` with nothing else running. It needs wrk and P
 
 import argparse
 import contextlib
+import os
 import tempfile
 import uuid
 from collections import defaultdict
@@ -22,9 +23,13 @@ from benchmarks.serving_shapes import CACHE, USUAL
 from benchmarks.serving_tables import print_table
 from counterlend.settings import Settings
 from counterlend_models.bundle import Bundle
+from tests.support.compose import POSTGRES_SETTINGS
 from tests.support.postgres import Postgres
 
 RATE = 500
+FEW, MANY = 32, 128  # connections
+_BATCH_CONNECTIONS = 8  # many more would overload it, and be refused
+_WARM_UP_SECONDS = 30
 DECISIONS, ON_LOG, ON_SQLITE = (
     "`POST /v1/decisions`",
     f"The same with {SIZE:,} stored",
@@ -32,7 +37,8 @@ DECISIONS, ON_LOG, ON_SQLITE = (
 )
 BATCHES = f"`POST /v1/decisions/batch`, by {setup.BATCH}"
 COUNTERFACTUALS, TEXTBOOK = "`POST /v1/log_counterfactual`", "The textbook build"
-MLFLOW, MLSERVER, UNBATCHED = "`mlflow models serve`", "MLServer, batching", "MLServer, no batching"
+MLFLOW = "`mlflow models serve`"
+MLSERVERS = {"MLServer, by 8": 8, "MLServer, by 64": 64, "MLServer, one by one": 0}
 _MIX = """SELECT count(*), avg((policy_decision <> 'approve')::int), sum(probability),
           sum(drawn::int) FROM decisions"""
 
@@ -47,33 +53,38 @@ class Race:
 
     def turn(self, name: str, target: Target, postgres: Postgres | None = None) -> None:
         found, rows = self.samples[name], setup.BATCH if name == BATCHES else 1
+        connections = _BATCH_CONNECTIONS if name == BATCHES else FEW
+        target.load(connections=connections, seconds=1)
+        os.sync()  # or the writes of the turn before would be flushed during this one
         setup.wait_for_idle(target.server, postgres)
-        target.load(seconds=1)
+        if name not in (BATCHES, TEXTBOOK):
+            found["paced"] += target.on_schedule(rate=RATE, seconds=3, seed=len(found["few"]))
         parts = setup.processes_of(target.server), postgres.processes() if postgres else []
         before = [setup.cpu_seconds(part) for part in parts]
-        busy = target.load(seconds=self._seconds)
+        busy = target.load(connections=connections, seconds=self._seconds)
         done = busy["requests"] * rows
-        found["rate"].append(done / busy["seconds"])
+        found["few"].append(done / busy["seconds"])
         for figure, part, start in zip(("server", "database"), parts, before, strict=True):
             found[figure].append((setup.cpu_seconds(part) - start) / done * 1e6)
         if name not in (BATCHES, TEXTBOOK):
-            found["paced"] += target.on_schedule(rate=RATE, seconds=2, seed=len(found["rate"]))
+            busy = target.load(connections=MANY, seconds=self._seconds)
+            found["many"].append(busy["requests"] / busy["seconds"])
 
-    def rate(self, name: str) -> float:
-        return float(np.median(self.samples[name]["rate"]))
+    def rate(self, name: str, callers: str = "few") -> float:
+        return float(np.median(self.samples[name][callers]))
 
     def paced(self, name: str, quantile: float) -> float:
         return float(np.quantile(self.samples[name]["paced"], quantile))
 
     def report(self) -> None:
-        peers = [name for name in (MLFLOW, MLSERVER, UNBATCHED) if name in self.samples]
+        peers = [name for name in (MLFLOW, *MLSERVERS) if name in self.samples]
         fastest = max(map(self.rate, peers))
         print_table(
             [
                 "Server",
-                "Applications a second",
+                f"Applications a second, {FEW} callers",
                 "Range",
-                "To the fastest peer",
+                f"{MANY} callers",
                 f"At {RATE} a second: median, ms",
                 "99th percentile, ms",
                 "CPU for each, µs: server",
@@ -83,8 +94,8 @@ class Race:
                 (
                     name,
                     f"{self.rate(name):,.0f}",
-                    f"{min(found['rate']):,.0f} to {max(found['rate']):,.0f}",
-                    f"{self.rate(name) / fastest:.1f}",
+                    f"{min(found['few']):,.0f} to {max(found['few']):,.0f}",
+                    f"{self.rate(name, 'many'):,.0f}" if found["many"] else "",
                     *(f"{self.paced(name, q):.2f}" if found["paced"] else "" for q in (0.5, 0.99)),
                     *(f"{np.median(found[part]):,.0f}" for part in ("server", "database")),
                 )
@@ -93,7 +104,11 @@ class Race:
         )
         ours, tail = self.rate(DECISIONS), min(self.paced(name, 0.99) for name in peers)
         floors = {
-            "Rate, to the fastest peer's": (ours / fastest, 4),
+            f"Rate with {FEW} callers, to the fastest peer's": (ours / fastest, 4),
+            f"The same with {MANY}": (
+                self.rate(DECISIONS, "many") / max(self.rate(name, "many") for name in peers),
+                4,
+            ),
             "Batches' rate, to single calls'": (self.rate(BATCHES) / ours, 3),
         }
         if ON_LOG in self.samples:
@@ -117,6 +132,7 @@ def on_empty_log(race: Race, home: Path, bundle: Bundle, postgres: Postgres) -> 
     with setup.counterlend(Settings(home, url), bundle) as ours:
         targets = ours.targets()
         race.ready_seconds.append(ours.ready_seconds)
+        setup.wait_for_idle(ours.server)
         race.turn(DECISIONS, targets["decisions"], postgres)
         race.turn(BATCHES, targets["batches"], postgres)
         race.turn(COUNTERFACTUALS, targets["counterfactuals"], postgres)
@@ -130,10 +146,11 @@ def on_empty_log(race: Race, home: Path, bundle: Bundle, postgres: Postgres) -> 
     )
 
 
-def settle(postgres: Postgres) -> None:
-    """One server's writes must not be flushed during another's turn."""
-    with sa.create_engine(postgres.url("postgres"), poolclass=sa.NullPool).connect() as connection:
-        connection.exec_driver_sql("CHECKPOINT")
+def warm_up(target: Target) -> None:
+    """Until most index pages are in memory, and have been logged whole since the checkpoint."""
+    cold = target.load(seconds=3)
+    print(f"The long log's first 3 s: {cold['requests'] / cold['seconds']:,.0f} a second")
+    target.load(seconds=_WARM_UP_SECONDS)
 
 
 def main() -> None:
@@ -147,23 +164,26 @@ def main() -> None:
     bundle, race = USUAL.bundle(options.cache), Race(options.seconds)
     with contextlib.ExitStack() as stack:
         start = stack.enter_context
-        folder, postgres = Path(start(tempfile.TemporaryDirectory())), start(Postgres())
+        folder, postgres = (
+            Path(start(tempfile.TemporaryDirectory())),
+            start(Postgres(*POSTGRES_SETTINGS)),
+        )
         long = options.log and start(outcomes_data.cluster(options.log))
         peers = {MLFLOW: start(setup.mlflow_serve(folder, bundle))}
-        for name, batch in ((MLSERVER, 32), (UNBATCHED, 0)) if options.mlserver else ():
+        for name, batch in MLSERVERS.items() if options.mlserver else ():
             program = options.mlserver.absolute()
             peers[name] = start(setup.mlserver(folder, bundle, program, batch=batch))
         textbook = start(setup.textbook(folder, bundle, postgres.new_database()))
-        for _ in range(options.rounds):
+        for number in range(options.rounds):
             homes = folder / uuid.uuid4().hex
             on_empty_log(race, homes / "empty", bundle, postgres)
-            settle(postgres)
             if long:
                 with setup.counterlend(
                     Settings(homes / "long", long.url(f"log_{SIZE}")), bundle
                 ) as ours:
+                    if number == 0:
+                        warm_up(ours.targets()["decisions"])
                     race.turn(ON_LOG, ours.targets()["decisions"], long)
-                settle(long)
             with setup.counterlend(Settings(homes / "sqlite"), bundle) as ours:
                 race.turn(ON_SQLITE, ours.targets()["decisions"])
             for name, target in peers.items():

@@ -1,6 +1,6 @@
 -- wrk script. Arguments: a file of request bodies, an API key, and a prefix for ids.
 -- Each @ in a body becomes an id that no earlier request had.
-local bodies, headers, prefix, sent = {}, { ["Content-Type"] = "application/json" }, "", 0
+local bodies, head, prefix, sent = {}, "", "", 0
 
 function init(args)
   for line in io.lines(args[1]) do
@@ -8,13 +8,16 @@ function init(args)
     for part in line:gmatch("[^@]+") do parts[#parts + 1] = part end
     bodies[#bodies + 1] = parts
   end
-  headers["Authorization"] = "Bearer " .. args[2]
+  -- Built once, since the load generator shares the server's cores.
+  head = "POST " .. wrk.path .. " HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer " .. args[2]
+    .. "\r\nContent-Type: application/json\r\nContent-Length: "
   prefix = args[3]
 end
 
 function request()
   sent = sent + 1
-  return wrk.format("POST", nil, headers, table.concat(bodies[sent % #bodies + 1], prefix .. sent))
+  local body = table.concat(bodies[sent % #bodies + 1], prefix .. sent)
+  return head .. #body .. "\r\n\r\n" .. body
 end
 
 function done(summary, latency)

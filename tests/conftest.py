@@ -44,7 +44,7 @@ def needs_postgres():
 @pytest.fixture(scope="session")
 def postgres(needs_postgres):
     # Autovacuum would visit every test's database once a minute, for the rest of the run.
-    with Postgres(autovacuum=False) as cluster:
+    with Postgres("--autovacuum=off") as cluster:
         yield cluster
 
 

@@ -173,17 +173,19 @@ def give_reasons(
 def _feature_reasons(product: Product, model: RiskModel, matrix: Matrix) -> list[list[Reason]]:
     shares = model.forest.contributions(matrix)
     shares += model.never_a_reason
-    ranked = np.argsort(-shares, axis=1, kind="stable")[:, :MAX_REASONS]
+    ranked = (-shares).argsort(axis=1, kind="stable")[:, :MAX_REASONS]
     # Under a strict cut-off no feature need raise the PD; the least favourable is then given.
     raising = np.maximum((shares > 0).sum(axis=1), 1)
-    names, count = model.encoder.names, len(model.encoder.names)
-    texts = [product.features[name].reason or name for name in names]
-    # A value's absence can raise the PD, and a notice must not imply that it was seen.
-    texts += [f"{text} (not provided)" for text in texts]
-    worded = ranked + count * np.isnan(matrix)[np.arange(len(matrix))[:, None], ranked]
+    names, features = model.encoder.names, product.features
+
+    def reason(name: str, value: float) -> Reason:
+        text = features[name].reason or name
+        # A value's absence can raise the PD, and a notice must not imply that it was seen.
+        return {"code": name, "text": f"{text} (not provided)" if math.isnan(value) else text}
+
     return [
-        [{"code": names[index % count], "text": texts[index]} for index in order[:given]]
-        for order, given in zip(worded.tolist(), raising.tolist(), strict=True)
+        [reason(names[index], values[index]) for index in order[:given]]
+        for values, order, given in zip(matrix, ranked.tolist(), raising.tolist(), strict=True)
     ]
 
 

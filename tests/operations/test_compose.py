@@ -18,14 +18,12 @@ from counterlend.registry.versions import restore_versions
 from counterlend.server.supervisor import FROZEN_AFTER_SECONDS, SHUTDOWN_SECONDS
 from counterlend.settings import Settings
 from tests.support.bank import NAME, Bank, application, simulated_applications
-from tests.support.compose import ROOT, Compose
+from tests.support.compose import POSTGRES_SETTINGS, ROOT, SERVICES, Compose
 from tests.support.monitoring import dashboard, every_query, expect, without_data
 from tests.support.postgres import Postgres
 from tests.support.processes import wait_until
 from tests.support.programs import need_program
 from tests.support.traffic import audit
-
-SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 
 
 def test_ports_are_on_loopback_and_images_are_pinned_and_no_secret_has_a_default():
@@ -53,7 +51,7 @@ def test_every_mounted_file_exists_and_the_dashboard_uses_the_provisioned_source
 def test_the_stack_serves_and_every_query_has_data(tmp_path, bundle):
     need_program("prometheus", "prometheus")
     with contextlib.ExitStack() as running:
-        postgres = running.enter_context(Postgres())
+        postgres = running.enter_context(Postgres(*POSTGRES_SETTINGS))
         compose = Compose(tmp_path, postgres)
         compose.create_databases()
         key = compose.make_metrics_key()

@@ -14,6 +14,8 @@ from tests.support.programs import need_program
 
 ROOT = Path(__file__).parents[2]
 _PORTS = {"counterlend": 8000, "mlflow": 5000, "prometheus": 9090}
+SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+POSTGRES_SETTINGS = SERVICES["postgres"]["command"][1:]
 
 
 class Compose:

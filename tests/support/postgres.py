@@ -23,8 +23,9 @@ def find_programs():
 
 
 class Postgres:
-    def __init__(self, autovacuum=True):
-        self.port, self._autovacuum = free_port(), autovacuum
+    def __init__(self, *settings):
+        """Each setting is written as `--name=value`."""
+        self.port, self._settings = free_port(), settings
         self.folder = Path(tempfile.mkdtemp(prefix="counterlend-postgres-"))
         # PostgreSQL refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None
@@ -43,7 +44,7 @@ class Postgres:
 
     def start(self):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories="
-        options += f" -c autovacuum={self._autovacuum}"
+        options = " ".join([options, *self._settings])
         self._run("pg_ctl", "start", "--wait", "--log=log", f"--options={options}")
 
     def stop(self):

@@ -1,8 +1,10 @@
 """Prometheus metrics. Under `serve`, every process writes to files that one scrape adds up."""
 
+import asyncio
 import contextlib
 import os
 from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
@@ -77,14 +79,24 @@ class Metrics:
             registry=registry,
         )
         self._shown: set[tuple[str, int, int]] = set()
+        self._answered: dict[tuple[str, str, int], list[float]] = defaultdict(list)
         self._monitors = MonitorMetrics()
 
     def count_request(self, route: str, method: str, status: int, seconds: float) -> None:
-        self._requests(route, method, status).inc()
-        self._latency(route).observe(seconds)
-        # A 503 from /ready is its answer to a question, and fails no caller.
-        if status in self._errors and route != "/ready":
-            self._errors[status].inc()
+        """Counted on the loop's next turn, together with those that shared its commit."""
+        if not self._answered:
+            asyncio.get_running_loop().call_soon(self._count_answered)
+        self._answered[route, method, status].append(seconds)
+
+    def _count_answered(self) -> None:
+        while self._answered:
+            (route, method, status), times = self._answered.popitem()
+            self._requests(route, method, status).inc(len(times))
+            for seconds in times:
+                self._latency(route).observe(seconds)
+            # A 503 from /ready is its answer to a question, and fails no caller.
+            if status in self._errors and route != "/ready":
+                self._errors[status].inc(len(times))
 
     def count_decisions(self, stored: Sequence[Decision]) -> None:
         for labels, count in Tally((d.product, d.mode, d.decision) for d in stored).items():
@@ -100,7 +112,8 @@ class Metrics:
                 len(drawn) - drawn.count("approve"),
             )
             for series, total in zip(self._sums, totals, strict=True):
-                series(product).inc(total)
+                if total:
+                    series(product).inc(total)
 
     def show_live_versions(self) -> None:
         live = {
