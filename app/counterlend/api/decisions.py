@@ -75,7 +75,13 @@ async def decide_batch(batch: Batch, caller: TheCaller, service: TheService) -> 
         except (CounterlendError, ValidationError) as error:
             waiting.append(asyncio.get_running_loop().create_future())
             waiting[-1].set_result(error)
-    results = await asyncio.gather(*waiting, return_exceptions=True)
+    # Rows are settled in groups, so this sleeps rarely, where `gather` would be woken for each.
+    results: list[Any] = []
+    for future in waiting:
+        try:
+            results.append(await future)
+        except Exception as error:
+            results.append(error)
     outages = [result for result in results if isinstance(result, UnavailableError)]
     if outages and all(isinstance(result, Exception) for result in results):
         raise outages[0]

@@ -41,12 +41,13 @@ class Application(BaseModel):
 
 def canonical(features: Mapping[str, Any]) -> str:
     """One text for one content: key order, `1` against `1.0`, and nulls make no difference."""
-    plain = {
-        # Adding 0.0 also turns -0.0 into 0.0.
-        name: value + 0.0 if type(value) in (int, float) else value
-        for name, value in features.items()
-        if value is not None
-    }
+    plain = dict(features)
+    for name, value in features.items():
+        if type(value) is int or not value:
+            if value is None:
+                del plain[name]
+            elif type(value) in (int, float):
+                plain[name] = value + 0.0  # which also turns -0.0 into 0.0
     return orjson.dumps(plain, option=orjson.OPT_SORT_KEYS).decode()
 
 

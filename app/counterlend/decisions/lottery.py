@@ -46,7 +46,7 @@ class Lottery:
         self, case: Case, *, epsilon: float, amount: float | None, approved: bool
     ) -> Draw:
         """For an applicant who passes the rules and the caps. `approved` is the policy's view."""
-        if any(one.ticket for one in case.earlier):
+        if case.earlier and any(one.ticket for one in case.earlier):
             return await self._keep_first_draw(case, amount, approved)
         ticket = self._ticket_due(case)
         if not (self._is_open and epsilon and ticket and case.token):
