@@ -8,8 +8,9 @@ PORT ?= 8000
 demo: .venv/installed
 	$(BIN)/counterlend demo --port $(PORT)
 
+# Many tests wait for a server, so three processes finish sooner than two, even on two cores.
 test: .venv/installed
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=worksteal
+	$(BIN)/pytest --numprocesses=3 --dist=worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

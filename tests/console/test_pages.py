@@ -90,17 +90,15 @@ def test_without_a_holdout_the_declines_page_claims_none_and_advises_no_loss(sql
     # A cut-off inside a band of the chart, and a wide band in which underwriters earn money.
     bank.set_policy(holdout={"epsilon": 0}, policy={"approve_below": 0.0425})
     start, rng = bank.clock().date(), np.random.default_rng(0)
-    crowd = simulate_applications(Lender(), start=start, months=1, per_month=2_000, rng=rng)
+    crowd = simulate_applications(Lender(), start=start, months=1, per_month=6_000, rng=rng)
     History(bank.database, bank.clock, NAME, crowd).write(
         until=start + timedelta(days=500), progress=lambda _: None
     )
     site.sign_in("analyst")
     site.page("/declines")
     run_jobs(bank)
-    report = bank.client.get(f"/v1/products/{NAME}/reports/cutoff/latest").json()["report"]
-    assert report["recommendation"]["held_out"]["profit_change"]["interval"][1] < 0
     page = site.page("/declines")
-    assert "does clearly worse" in page
+    assert "earns clearly less" in page
     drawn = {trace.get("name") for one in figures_of(page) for trace in one["data"] if trace["x"]}
     assert drawn == {"Predicted", "Observed", "95% band", None}
     assert "below a PD of 4.25%" in site.page()

@@ -69,10 +69,16 @@ def test_the_rows_that_value_the_recommendation_have_no_say_in_it():
     status = log.labels.status
     ruined = np.where(valuing_rows(log.applicant) & (status == GOOD) & log.overridden, BAD, status)
     other = dataclasses.replace(log, labels=dataclasses.replace(log.labels, status=ruined))
-    before, after = (cutoff_report(x, product=PRODUCT).recommendation for x in (log, other))
+    before, after = (
+        cutoff_report(x, product=PRODUCT, max_default_rate=0.9).recommendation for x in (log, other)
+    )
     assert after.approve_below == before.approve_below
     assert after.held_out.profit_change.interval[1] < 0
     assert not after.clearly_better
+    # With no limit to meet, nothing justifies the loss.
+    unlimited = cutoff_report(other, product=PRODUCT).recommendation
+    assert unlimited.approve_below is None
+    assert "Keep today's practice" in unlimited.reason
 
 
 def test_a_ceiling_tightens_the_cutoff_and_a_parity_floor_loosens_it():

@@ -88,6 +88,7 @@ def _in_time(receive: Receive) -> Receive:
 
     async def receive_in_time() -> Message:
         # The body has nearly always come with the head, and a timer would cost more than reading.
+        reading: asyncio.Task[Message]
         reading = asyncio.Task(receive(), loop=loop, eager_start=True)  # type: ignore[arg-type]
         if reading.done():
             return reading.result()

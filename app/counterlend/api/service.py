@@ -47,7 +47,9 @@ class Service:
         try:
             yield
         finally:
+            # It waits for its thread, which may still hold a connection.
             refresher.cancel()
+            await asyncio.wait([refresher])
             await self.desk.close()
             await self.adviser.close()
             self.database.close()

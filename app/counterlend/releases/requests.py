@@ -25,7 +25,7 @@ class ReleaseRequest(BaseModel):
     kind: Literal["promotion", "rollback"]
     version: int = Field(ge=1, lt=2**31)
     # The release that its author saw. So a second click, or a repeated job, changes nothing.
-    replacing: int
+    replacing: int = Field(ge=0, lt=2**63)
     reason: str = Field(max_length=500, pattern=NOT_BLANK)
     force: bool = False
     actor: str

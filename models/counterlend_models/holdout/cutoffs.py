@@ -253,6 +253,12 @@ def _recommend(
     verdict = np.where(log.ruled, log.verdict, np.where(step <= best, APPROVE, DECLINE))
     comparison = _compare(log, valuing, Valuation(log, valuing, product.economics), verdict)
     change = comparison.profit_change.interval
+    # As when underwriters earn more on referrals than any cut-off would. A limit may cost profit.
+    if change is not None and change[1] < 0 and ceiling is None and floor is None:
+        return Recommendation(
+            reason=f"Keep today's practice: even the best, {curve[best].approve_below:g}, earns "
+            "clearly less on the applications that had no say in choosing it."
+        )
     return Recommendation(
         approve_below=curve[best].approve_below,
         chosen_on=int(choosing.sum()),

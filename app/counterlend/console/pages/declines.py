@@ -124,7 +124,7 @@ def _profit(report: Report, points: list[Report], policy: Policy) -> Chart:
         edge | {"y": profit, "showlegend": False, "line": {"color": BLUE, "width": 2.5}},
     ]
     advice = report["recommendation"]
-    if (best := advice["approve_below"]) in x and not _is_worse(advice):
+    if (best := advice["approve_below"]) in x:
         mark = {"symbol": "diamond", "size": 11, "color": "#00866b"}
         traces.append(
             {"x": [best], "y": [profit[x.index(best)]], "name": "Recommended", "mode": "markers"}
@@ -162,24 +162,12 @@ def _advice(advice: Report, places: int) -> str:
     change, best = advice["held_out"]["profit_change"], stated(advice["approve_below"])
     if not change["interval"]:
         return f"The data point to a cut-off of {best}, but cannot say what it would gain."
-    if _is_worse(advice):
-        finding = f"Keep today's practice, as even the best cut-off, {best}, does clearly worse"
-    else:
-        clearly = "clearly" if advice["clearly_better"] else "not clearly"
-        finding = (
-            f"The data point to a cut-off of {best}, which is {clearly} better than today's "
-            "practice"
-        )
+    clearly = "clearly" if advice["clearly_better"] else "not clearly"
     return (
-        f"{finding}: profit per application changes by {decimal(change['estimate'], places)} "
+        f"The data point to a cut-off of {best}, which is {clearly} better than today's practice: "
+        f"profit per application changes by {decimal(change['estimate'], places)} "
         f"({interval(change, 'decimal', places)}) on applications that had no say in choosing it."
     )
-
-
-def _is_worse(advice: Report) -> bool:
-    """As it may be when underwriters earn more on referrals than any cut-off would."""
-    ends = advice["held_out"]["profit_change"]["interval"]
-    return bool(ends and ends[1] < 0)
 
 
 def _zone(start: float, end: float, colour: str) -> Figure:
