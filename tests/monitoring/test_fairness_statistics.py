@@ -12,6 +12,8 @@ from counterlend_models.evaluation.dml import estimate_dml
 from counterlend_models.holdout.log import Grouping
 from counterlend_models.monitors import fairness_controls
 from counterlend_models.monitors.fairness import fairness_report
+from counterlend_models.monitors.fairness_bounds import Counts
+from counterlend_models.monitors.fairness_gaps import _adjusted
 from counterlend_models.monitors.fairness_population import Population, merge_spellings
 from counterlend_models.simulator.lender import auto_loan
 
@@ -100,6 +102,17 @@ def test_underwriters_who_follow_a_feature_leave_no_residual():
     assert "band_ratio" in found.flagged
     assert "residual_gap" not in found.flagged
     assert abs(target_of(found.gaps.groups).stages[REFER].residual.estimate) < 0.05
+
+
+def test_one_reversal_in_a_small_group_is_never_clear():
+    codes = np.repeat([0, 1], [25, 1_200])
+    approved = ~np.isin(np.arange(len(codes)), [0, 30, 31])
+    counts = Counts.of(codes, approved, 2)
+    for seed in range(40):
+        design = np.c_[np.ones(len(codes)), np.random.default_rng(seed).normal(size=(1_225, 40))]
+        small, _ = _adjusted(design, codes, approved, counts, np.arange(2), risk=1e-5)
+        assert small.estimate < -0.02
+        assert not small.clear
 
 
 def test_a_sample_keeps_enough_of_a_small_group(monkeypatch):

@@ -159,6 +159,10 @@ def _adjusted(
     left, others = partial_out(design, targets), counts.others
     y, found = left[:, 0], []
     shown, strict = (difference_reach(counts, others, each) for each in (RISK_95, risk))
+    # Near a rate of 1 the reach upwards is so short that the least adjustment would pass it. So a
+    # gap that is clear only once adjusted must pass the longer reach.
+    is_plain = counts.rate - others.rate + strict[1] < 0
+    needed = np.where(is_plain, strict[1], strict.max(axis=0))
     for index, t, member in zip(kept, left.T[1:], targets.T[1:], strict=True):
         sizes = np.array([counts.size[index], others.size[index]])
         if sizes.min() < MIN_NAMED:
@@ -173,9 +177,7 @@ def _adjusted(
                 max(1, error**2 / plain, y.var() / max(approved.var(), 1e-9) / unexplained) ** 0.5
             )
             below, above = cost * shown[:, index]
-            found.append(
-                _Residual(estimate, (below, above), estimate + cost * strict[1, index] < 0)
-            )
+            found.append(_Residual(estimate, (below, above), estimate + cost * needed[index] < 0))
     return found
 
 
