@@ -23,6 +23,16 @@ CHECKS = [
     "content_type_conformance",
     "response_schema_conformance",
 ]
+# Each of these calls starts a process, which takes seconds.
+_FEWER_JOBS = """
+[generation]
+max-examples = 40
+
+[[operations]]
+include-path-regex = "/reports/[^/]+$|/checks$"
+phases.coverage.enabled = false
+generation.max-examples = 8
+"""
 
 
 def main() -> None:
@@ -33,7 +43,9 @@ def main() -> None:
             declined = next(one for one in answers if one["decision"] == "decline")
             parameters = {"path.name": NAME, "path.decision_id": declined["decision_id"]}
             Path(folder, "schemathesis.toml").write_text(
-                "[parameters]\n" + "".join(f'"{k}" = "{v}"\n' for k, v in parameters.items())
+                "[parameters]\n"
+                + "".join(f'"{k}" = "{v}"\n' for k, v in parameters.items())
+                + _FEWER_JOBS
             )
             spec = bank.client.get("/openapi.json").json()
             with_live_product(spec, bank.client.get(f"/v1/products/{NAME}").json()["features"])
@@ -43,7 +55,6 @@ def main() -> None:
                 "--header": f"Authorization: Bearer {bank.keys['admin']}",
                 "--checks": ",".join(CHECKS),
                 "--phases": "coverage,fuzzing",
-                "--max-examples": "40",
                 "--request-timeout": "60",
                 "--seed": "0",
                 "--suppress-health-check": "all",

@@ -198,4 +198,4 @@ def test_debt_to_income_in_hmeq_is_flat_and_then_a_cliff(real_data):
     # The tape's default rate is about 6% at both 30 and 35, and over 90% above 45.
     assert abs(flat) < 0.4
     assert cliff > 3
-    assert effect.reading.startswith("Not one slope")
+    assert effect.reading.startswith("It differs by level")

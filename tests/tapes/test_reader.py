@@ -76,6 +76,7 @@ SAVED = {
     "title": "Loans, as of March\n\n" + CLEAN,
     "padded title": "Loans,,,,\nRun by:,risk,,,\n,,,,\n" + CLEAN,
     "group names": "Loan,,Terms,Person,When\n" + CLEAN,
+    "dashes": f"{HEADER}\n-,-,,--,-\n{BODY}",
     "units": f"{HEADER}\n,USD,%,,\n{BODY}",
     "empty rows": CLEAN.replace("\n0123", "\n\n  \n,,,,\n0123") + "\n\n",
     "two files joined": CLEAN.replace("\n0123", f"\n{HEADER}\n0123"),

@@ -11,6 +11,7 @@ from counterlend_models.monitors.drift_results import (
     Rates,
     Signs,
 )
+from counterlend_models.monitors.inputs import MATERIAL_PSI
 from counterlend_models.wording import counted
 
 _FEATURES_SHOWN, _VINTAGES_SHOWN = 20, 6
@@ -61,7 +62,8 @@ def _print_inputs(inputs: Inputs) -> None:
 
 def _input(one: Distribution) -> list[str]:
     index = "-" if one.psi is None else f"{one.psi:.3f}"
-    alert = one.alert or ("(follows)" if one.follows else "")
+    is_large = (one.psi or 0) >= MATERIAL_PSI
+    alert = one.alert or ("(follows)" if one.follows else "(unclear)" if is_large else "")
     return [index, _rates(one.missing), _rates(one.unseen or one.out_of_range), alert]
 
 

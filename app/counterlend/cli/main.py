@@ -1,6 +1,7 @@
 """The entry point: gathers the commands, and turns errors into one message and an exit code."""
 
 import gc
+import os
 import sys
 
 import typer
@@ -82,6 +83,8 @@ app.add_typer(audit.hold_commands, name="hold")
 def main() -> None:
     # Commands hold millions of rows that form no cycles, which the default would scan many times.
     gc.set_threshold(200_000)
+    # XGBoost's threads would spin while they wait, which makes training crawl on busy cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         app()
     except tuple(EXIT_CODES) as error:

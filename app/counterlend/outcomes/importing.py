@@ -103,7 +103,7 @@ def _sound_rows(tape: Tape, receipt: Receipt) -> pl.DataFrame:
         name, message = next(pair for pair in zip(_KINDS, messages, strict=True) if pair[1])
         # The reader's advice is worded for a loan tape and its product file.
         message = message.replace("under [tape]", "with --tape")
-        message = message.replace(", or list it in the feature's sentinels", "")
+        message = message.replace(", or list a feature's code in its sentinels", "")
         receipt.refuse(row, name, message[0].upper() + message[1:])
     return frame.filter(~faulty).with_columns(
         pl.col("days_past_due").cast(pl.Int64),

@@ -15,6 +15,11 @@ from counterlend_models.tape_settings import TapeSettings
 
 MAX_BYTES = 5_000_000
 
+_NAME_RULE = (
+    "A product's name has up to 64 letters, digits, dashes, underscores and points, and "
+    "starts with a letter or a digit."
+)
+
 
 def read_product_file(path: Path) -> Product:
     with path.open("rb") as file:
@@ -70,15 +75,14 @@ def check_product_name(name: str) -> None:
     try:
         TypeAdapter(ProductName).validate_python(name)
     except ValidationError:
-        raise InvalidInputError(
-            "A product's name has up to 64 letters, digits, dashes, underscores and points, and "
-            "starts with a letter or a digit."
-        ) from None
+        raise InvalidInputError(_NAME_RULE) from None
 
 
 def _refusal(headline: str, error: ValidationError) -> InvalidInputError:
     faults = [
         ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"])))
+        if fault["loc"] != ("name",)
+        else f"name: {_NAME_RULE}"
         for fault in error.errors(include_input=False)
     ]
     listed = "\n  ".join(faults).replace("Value error, ", "")

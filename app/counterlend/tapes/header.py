@@ -67,6 +67,9 @@ def _is_caption(row: Row, below: Sequence[Row]) -> bool:
     """Whether this is a row of units or second names: only words, over columns of numbers."""
     if share_of_values(row) > 0:
         return False
+    # Units of columns that have none, or a rule under the header.
+    if sum(map(bool, row)) > 1 and not "".join(row).strip("-–—="):
+        return True
     worded = [i for i, cell in enumerate(row) if cell and cell.casefold() not in NO_QUANTITY]
     under = {i: [other[i] for other in below[:30] if i < len(other)] for i in worded}
     over_numbers = sum(share_of_values(cells) > 0.9 for cells in under.values())

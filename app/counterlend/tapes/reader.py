@@ -30,5 +30,5 @@ def read_tape(
         raise InvalidInputError(f"Cannot read {path}. {error}") from None
     tape = Tape(str(path), cells, settings)
     if not len(tape):
-        raise InvalidInputError(f"{path} has no rows of data.")
+        raise InvalidInputError(f"{path} has no rows of data under the row taken as its header.")
     return join_reports(tape, latest=latest) if is_filing or settings.layout else tape

@@ -74,7 +74,7 @@ class Effect(Document):
     def reading(self) -> str:
         # One average would hide a bend, so its pieces are read out instead.
         shown = self.contrasts[1:] if self.bends else self.contrasts
-        opening = "Not one slope. Average PD change" if self.bends else "Average PD change"
+        opening = "It differs by level. Average PD change" if self.bends else "Average PD change"
         varies = f" It varies with {', '.join(self.varies_with)}." if self.varies_with else ""
         return f"{opening} {'; '.join(map(str, shown))}.{varies}"
 

@@ -16,8 +16,9 @@ MIN_LOCAL_GAP = 0.05
 _NAMED = 4
 _ACTIONS: dict[Code, str] = {
     "approval_ratio": "Take this to compliance. If the gap is explained, document the business "
-    "need for the features that drive it, and look for a less discriminatory model or cut-off "
-    "(`report cutoff --min-parity 0.8`). If it is residual, review the underwriters' decisions.",
+    "need for the features that drive it, and look for a less discriminatory model or cut-off, "
+    "as the cut-off report's min-parity does. If it is residual, review the underwriters' "
+    "decisions.",
     "denial_ratio": "Read the split of this group's gap. If it is explained, check that the "
     "features that drive it are needed and are no proxies. If it is residual, review the "
     "underwriters' decisions.",

@@ -131,7 +131,7 @@ def compare(
 
     approved, denied = (
         ("approved", approvals, approval, "highest"),
-        ("denied", denials, denial, "median"),
+        ("denied", denials, denial, "median" if len(names) > 2 else "other"),
     )
     shortfall = approvals.rate[approval.reference] - approvals.rate
     excess = denials.rate - denials.rate[denial.reference]

@@ -134,6 +134,9 @@ def _contributions(shares: Mapping[str, float], inputs: Mapping[str, Any]) -> Ch
     if rest := ranked[_MOST_BARS:]:
         shown.append((f"{len(rest)} more", sum(share for _, share in rest)))
     (worst, up), (best, down) = (pick(ranked, key=lambda pair: pair[1]) for pick in (max, min))
+    worst, best = (
+        f"the lack of {name}" if inputs.get(name) is None else name for name in (worst, best)
+    )
     sizes = [share for _, share in shown]
     return Chart(
         title="What moved the PD",

@@ -57,14 +57,16 @@ def _ratios(ratios: Report, names: dict[str, str], kind: str) -> Chart | None:
     labels: list[str] = [names.get(one["group"]) or one["group"] for one in groups]
     figures = [one[f"{kind}_ratio"] for one in groups]
     alerts = [one[f"{kind}_status"] == "alert" for one in groups]
-    beyond = counted(sum(alerts), "group is", "groups are") if any(alerts) else "none is"
+    alerting = (
+        counted(sum(alerts), "group raises", "groups raise") if any(alerts) else "none raises"
+    )
     colours = [ORANGE if alert else BLUE for alert in alerts]
     return Chart(
         title=f"{kind.title()} ratio, to the {'highest' if is_approval else 'median'} group",
         reading=f"The {'lowest' if is_approval else 'highest'} is {labels[0]}, at "
         f"{figures[0]['estimate']:.2f} ({interval(figures[0], 'decimal')}) times the rate of "
-        f"{names.get(reference, reference)}, and {beyond} clearly beyond the dashed "
-        f"{'limit' if is_approval else 'limits'}.",
+        f"{names.get(reference, reference)}, and {alerting} an alert, which takes a ratio past a "
+        "dashed limit and a gap that chance cannot explain.",
         figure=by_row(
             [estimates(figures, range(len(groups)), "Ratio", colours, along="x", form=".2f")],
             labels,
@@ -104,7 +106,13 @@ def _map(ratios: Report) -> Chart | None:
         title="Approval rate by state, against the highest",
         reading=f"Of {counted(len(groups), 'state')} with enough applicants, "
         f"{counted(below, 'is', 'are') if below else 'none is'} below four-fifths of the highest"
-        + (f", {alerts} of them clearly." if alerts else ", perhaps by chance." if below else "."),
+        + (
+            f", and {alerts} with a gap beyond chance."
+            if alerts
+            else ", perhaps by chance."
+            if below
+            else "."
+        ),
         figure=tile_map(tiles, 2 * _FOUR_FIFTHS - 1, 1, _SHADES, absent="too few applicants"),
         header=["state", "applicants", "approval_ratio", *ENDS],
         rows=[

@@ -102,6 +102,8 @@ def _pds(tape: Tape) -> FloatArray:
         raise InvalidInputError(f"{tape.source} is no score table, which has {_EXAMPLE}.")
     signed = tape.series(name, "text").str.contains("[%％]").fill_null(False).to_numpy()  # noqa: RUF001
     pds = tape.numbers(name)
+    if (absent := np.isnan(pds)).any():
+        raise InvalidInputError(f"{tape.source}, row {tape.row_numbers[absent.argmax()]}: no PD.")
     if _PERCENT.search(name) and not signed.any() and not (pds >= 1).any():
         # A spreadsheet stores 5% as 0.05, whatever the heading says.
         raise InvalidInputError(
