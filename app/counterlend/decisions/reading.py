@@ -88,15 +88,18 @@ def list_decisions(
     names = _products_asked(connection, caller, query)
     if caller.role is Role.UNDERWRITER and query.decision == "approve":
         return [], None  # the database would read every row to find none
+    named = decisions.alias("named").c
     if query.application_id is not None:
         keys = [identities.application(name, query.application_id) for name in names]
-        filters.append(decisions.c.application_key.in_(keys))
+        filters.append(named.application_key.in_(keys))
     if query.applicant_id is not None:
         tokens = [identities.applicant(name, query.applicant_id) for name in names]
-        filters.append(decisions.c.applicant_token.in_(tokens))
+        filters.append(named.applicant_token.in_(tokens))
     if filters:
         # A search by name must not tie an erased row back to its applicant.
-        filters.append(decisions.c.erased_at.is_(None))
+        found = sa.select(named.id).where(*filters, named.erased_at.is_(None))
+        # Found first, or SQLite would read the whole log in order to save sorting a few rows.
+        filters = [decisions.c.id.in_(found)]
     for name, value in query.model_dump(include={"decision", "model_version"}).items():
         if value is not None:
             filters.append(decisions.c[name] == value)

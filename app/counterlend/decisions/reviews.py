@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -20,7 +20,7 @@ from counterlend.decisions.application import Identifier
 from counterlend.decisions.reading import PageQuery, get_decision, later_revision, page
 from counterlend.decisions.records import SELECT_DECISIONS, Decision
 from counterlend.errors import ConflictError
-from counterlend.keys.roles import Caller
+from counterlend.keys.roles import Caller, Role
 from counterlend.releases.schema import NOT_BLANK
 from counterlend.validation import invalid_field
 from counterlend_models.assessment import Verdict
@@ -200,7 +200,9 @@ def list_referrals(
         ~sa.exists().where(reviews.c.decision_id == decisions.c.id),
         ~later_revision(),
     )
-    rows, cursor = page(connection, waiting, caller, query, oldest_first=True)
+    # Every role may see these. An underwriter's filter would only lead SQLite to a longer index.
+    reader = replace(caller, role=Role.ANALYST)
+    rows, cursor = page(connection, waiting, reader, query, oldest_first=True)
     return [Decision(*row) for row in rows], cursor
 
 
