@@ -85,6 +85,7 @@ holdout_draws = sa.Table(
     sa.Column("lease_id", sa.Text),
     sa.Column("debit", sa.BigInteger, nullable=False),  # from the lease, in its unit
     sa.Index(None, "product", "recorded_at"),
+    sa.Index(None, "product", "decision_id"),
 )
 
 budget_leases = sa.Table(

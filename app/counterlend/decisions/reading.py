@@ -1,7 +1,7 @@
 """Read stored decisions and the holdout log, as far as the caller's role allows."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from operator import itemgetter
 from typing import Annotated, Any
@@ -88,24 +88,23 @@ def list_decisions(
     names = _products_asked(connection, caller, query)
     if caller.role is Role.UNDERWRITER and query.decision == "approve":
         return [], None  # the database would read every row to find none
-    named = decisions.alias("named").c
     if query.application_id is not None:
         keys = [identities.application(name, query.application_id) for name in names]
-        filters.append(named.application_key.in_(keys))
+        filters.append(decisions.c.application_key.in_(keys))
     if query.applicant_id is not None:
         tokens = [identities.applicant(name, query.applicant_id) for name in names]
-        filters.append(named.applicant_token.in_(tokens))
-    if filters:
+        filters.append(decisions.c.applicant_token.in_(tokens))
+    if by_name := bool(filters):
         # A search by name must not tie an erased row back to its applicant.
-        found = sa.select(named.id).where(*filters, named.erased_at.is_(None))
-        # Found first, or SQLite would read the whole log in order to save sorting a few rows.
-        filters = [decisions.c.id.in_(found)]
+        filters.append(decisions.c.erased_at.is_(None))
     for name, value in query.model_dump(include={"decision", "model_version"}).items():
         if value is not None:
             filters.append(decisions.c[name] == value)
     if query.decision in ("refer", "decline"):
         filters.append(IS_ADVERSE)
-    rows, cursor = page(connection, SELECT_DECISIONS.where(*filters), caller, query)
+    rows, cursor = page(
+        connection, SELECT_DECISIONS.where(*filters), caller, query, by_name=by_name
+    )
     return [Decision(*row) for row in rows], cursor
 
 
@@ -161,9 +160,15 @@ def page(
     query: PageQuery,
     *,
     oldest_first: bool = False,
+    by_name: bool = False,
 ) -> tuple[list[sa.Row[*tuple[Any, ...]]], str | None]:
-    """`select` reads or joins the decisions, and its first column is the id to page by."""
-    filters, row_id = _visible_to(caller), select.selected_columns[0]
+    """`select` reads or joins the decisions, and its first column is the id to page by.
+
+    A search `by_name` is on hashes that hold the caller's products already. Naming those too would
+    tempt a planner to read all of a product's rows in order, to save sorting a few.
+    """
+    filters = _visible_to(replace(caller, products=None))
+    row_id = select.selected_columns[0]
     if query.since is not None:
         filters.append(row_id >= first_id_at(query.since))
     if query.before is not None:
@@ -173,10 +178,8 @@ def page(
     order = row_id.asc() if oldest_first else row_id.desc()
     paged = select.where(*filters).order_by(order).limit(query.limit + 1)
     # Each index begins with the product, so products are read apart and merged.
-    rows = [
-        row
-        for name in _products_asked(connection, caller, query)
-        for row in connection.execute(paged.where(row_id.table.c.product == name))
-    ]
+    names = _products_asked(connection, caller, query)
+    parts = [paged] if by_name else [paged.where(row_id.table.c.product == one) for one in names]
+    rows = [row for part in parts for row in connection.execute(part)]
     rows.sort(key=itemgetter(0), reverse=not oldest_first)
     return rows[: query.limit], rows[query.limit - 1][0] if len(rows) > query.limit else None

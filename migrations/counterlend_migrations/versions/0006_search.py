@@ -29,3 +29,6 @@ def upgrade() -> None:
         "ix_decisions_product_model_version_id", "decisions", ["product", "model_version", "id"]
     )
     op.create_index("ix_reviews_product_id", "reviews", ["product", "id"])
+    op.create_index(
+        "ix_holdout_draws_product_decision_id", "holdout_draws", ["product", "decision_id"]
+    )
