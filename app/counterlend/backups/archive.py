@@ -4,6 +4,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Mapping
+from compression.zstd import ZstdError
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -16,7 +17,15 @@ DATABASE, REGISTRY, ARTIFACTS = "counterlend.db", "mlflow.db", "artifacts"
 _MANIFEST = "counterlend-backup.json"
 _MAX_MANIFEST_BYTES = 64 * 2**20  # about 700,000 file names
 # zipfile meets an encrypted member with RuntimeError, and a missing one with KeyError.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValidationError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    ZstdError,
+    EOFError,
+    KeyError,
+    RuntimeError,
+    ValidationError,
+)
 
 
 class Manifest(BaseModel):
@@ -35,7 +44,7 @@ class NotABackupError(InvalidInputError):
 
 def pack(file: Path, members: Mapping[str, Path], taken_at: datetime) -> None:
     with zipfile.ZipFile(
-        file, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+        file, "w", zipfile.ZIP_ZSTANDARD, compresslevel=1, strict_timestamps=False
     ) as archive:
         archive.writestr(_MANIFEST, Manifest(taken_at=taken_at, files=[*members]).model_dump_json())
         for name, path in members.items():

@@ -39,5 +39,7 @@ def snapshot(file: Path, copy: Path) -> Path:
 
 def check(file: Path) -> None:
     with opened(file) as connection:
+        # It looks up every row in every index, and two of those are in no order.
+        connection.execute("PRAGMA cache_size = -500000")
         if connection.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
             raise CounterlendError(f"{file.name} is damaged: it fails SQLite's integrity check.")
