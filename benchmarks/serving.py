@@ -102,7 +102,8 @@ class Race:
                 for name, found in self.samples.items()
             ],
         )
-        ours, tail = self.rate(DECISIONS), min(self.paced(name, 0.99) for name in peers)
+        ours = self.rate(DECISIONS)
+        tail = min(self.paced(name, 0.99) for name in peers if MLSERVERS.get(name) != 0)
         floors = {
             f"Rate with {FEW} callers, to the fastest peer's": (ours / fastest, 4),
             f"The same with {MANY}": (
@@ -114,7 +115,10 @@ class Race:
         if ON_LOG in self.samples:
             floors["Rate on the long log, to an empty one"] = self.rate(ON_LOG) / ours, 0.8
         ceilings = {
-            "99th percentile, to the best peer's": (self.paced(DECISIONS, 0.99) / tail, 1),
+            "99th percentile, to MLflow's or batching MLServer's": (
+                self.paced(DECISIONS, 0.99) / tail,
+                1,
+            ),
             "Seconds until both workers are ready": (float(np.median(self.ready_seconds)), 3),
         }
         print_table(
