@@ -58,7 +58,7 @@ max_auc_drop = 0.2
 [retention]
 months = 36
 """
-_BANDS = "epsilon = 0.35\nbands = [{ from_pd = 0.16, to_pd = 0.6, epsilon = 0.5 }]"
+_BANDS = "epsilon = 0.3\nbands = [{ from_pd = 0.16, to_pd = 0.6, epsilon = 0.45 }]"
 _PRODUCT = PRODUCT_FILE.replace("epsilon = 0.05", _BANDS) + _TABLES
 _PRODUCT = _PRODUCT.replace('"loan_amount", "income", "cosigner"', '"loan_amount", "cosigner"')
 _STARTER = """\

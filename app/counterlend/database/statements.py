@@ -19,3 +19,13 @@ def shared_time(connection: sa.Connection) -> datetime:
         return system_clock()
     now: datetime = connection.execute(sa.select(sa.func.clock_timestamp())).scalar_one()
     return now
+
+
+def of_product(
+    connection: sa.Connection, column: sa.ColumnElement[str], name: str
+) -> sa.ColumnElement[bool]:
+    """For a read in order of the product and then the id, so that it takes the index on both."""
+    if connection.dialect.name == "sqlite":
+        return column == name
+    # Given `=`, PostgreSQL may walk the primary key, past every row of a busier product.
+    return column == sa.any_(postgresql.array([name]))

@@ -13,6 +13,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from counterlend.database.control_tables import products
 from counterlend.database.decision_tables import IS_ADVERSE, decisions, holdout_draws
 from counterlend.database.ids import first_id_at
+from counterlend.database.statements import of_product
 from counterlend.decisions.application import Identifier, Identities
 from counterlend.decisions.records import SELECT_DECISIONS, Decision
 from counterlend.errors import ErasedError, NotFoundError
@@ -175,11 +176,15 @@ def page(
         filters.append(row_id < first_id_at(query.before))
     if query.cursor is not None:
         filters.append(row_id > str(query.cursor) if oldest_first else row_id < str(query.cursor))
-    order = row_id.asc() if oldest_first else row_id.desc()
-    paged = select.where(*filters).order_by(order).limit(query.limit + 1)
+    product, in_order = row_id.table.c.product, sa.asc if oldest_first else sa.desc
+    paged = select.where(*filters).order_by(in_order(product), in_order(row_id))
+    paged = paged.limit(query.limit + 1)
     # Each index begins with the product, so products are read apart and merged.
     names = _products_asked(connection, caller, query)
-    parts = [paged] if by_name else [paged.where(row_id.table.c.product == one) for one in names]
+    if by_name:
+        parts = [paged.order_by(None).order_by(in_order(row_id))]
+    else:
+        parts = [paged.where(of_product(connection, product, one)) for one in names]
     rows = [row for part in parts for row in connection.execute(part)]
     rows.sort(key=itemgetter(0), reverse=not oldest_first)
     return rows[: query.limit], rows[query.limit - 1][0] if len(rows) > query.limit else None

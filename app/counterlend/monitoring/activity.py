@@ -10,6 +10,7 @@ from counterlend.clock import Clock
 from counterlend.database.connection import Database
 from counterlend.database.decision_tables import decisions
 from counterlend.database.ids import first_id_at
+from counterlend.database.statements import of_product
 from counterlend.monitoring.stored import read_reports, store
 
 _KIND = "activity"
@@ -79,8 +80,8 @@ def _count_more(
     rows = (
         sa.select(sa.func.date(moment, type_=sa.Date).label("day"), kind.label("kind"), row.pd)
         .add_columns(sa.cast(row.id, sa.Text).label("text_id"))
-        .where(row.product == product, row.id > tally.last_id, among)
-        .order_by(row.id)
+        .where(of_product(connection, row.product, product), row.id > tally.last_id, among)
+        .order_by(row.product, row.id)
         .limit(_ROWS_AT_ONCE)
         .subquery()
     ).c
