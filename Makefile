@@ -9,7 +9,9 @@ demo: .venv/installed
 	$(BIN)/counterlend demo --port $(PORT)
 
 # Many tests wait for a server, so three processes finish sooner than two, even on two cores.
+# The source is compiled first, for the many processes that they start.
 test: .venv/installed
+	$(BIN)/python -m compileall -q app models migrations
 	$(BIN)/pytest --numprocesses=3 --dist=worksteal
 
 lint: .venv/installed

@@ -20,8 +20,8 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_configure():
-    # The suite runs one process on each core, and must not touch the developer's own service.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # The suite fills the cores by itself, and must not touch the developer's own service.
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     for name in ("COUNTERLEND_HOME", "COUNTERLEND_DATABASE_URL", "MLFLOW_TRACKING_URI"):
         os.environ.pop(name, None)
 

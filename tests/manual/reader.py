@@ -19,7 +19,7 @@ from tests.support.processes import PROGRAMS, environment
 
 # What is not typed in here, and what runs it instead. `test_names.py` checks its options anyway.
 ELSEWHERE = {
-    r"^(make|pip|python3 -m venv) ": "installing and testing: .ci/run",
+    r"^(make|pip|python3\S* -m venv) ": "installing and testing: .ci/run",
     r"^counterlend (serve|demo)\b": "the server that the pages share, and tests/console",
     r"^(docker|deploy/make-env.sh) ": "tests/operations/test_compose.py",
     r"^(pg_dump|pg_restore|umask) ": "tests/operations/test_backups.py",
