@@ -167,7 +167,10 @@ def test_stored_reports_reach_prometheus_and_every_code_has_a_rule(sqlite_bank):
     psi = {labels["feature"]: value for labels, value in scraped(bank, "feature_psi")}
     assert psi == report(bank).psi
     [(labels, ratio)] = scraped(bank, "lowest_approval_ratio")
-    assert (labels["attribute"], 0.8 < ratio <= 1) == ("sex", True)
+    stored = bank.client.get(f"/v1/products/{NAME}/reports/fairness/latest").json()["report"]
+    groups = stored["attributes"][0]["ratios"]["groups"]
+    lowest = min(one["approval_ratio"]["estimate"] for one in groups)
+    assert (labels["attribute"], ratio) == ("sex", lowest)
     computed = scraped(bank, "monitor_computed_timestamp_seconds")
     assert [value for _, value in computed] == [bank.clock().timestamp()] * 2
 
