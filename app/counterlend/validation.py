@@ -7,13 +7,23 @@ from pydantic import BaseModel, ValidationError
 
 from counterlend.errors import InvalidInputError
 from counterlend_models.documents import did_you_mean
+from counterlend_models.features import NOT_BLANK, PRINTABLE
+from counterlend_models.product import PRODUCT_NAME
 
 _MAX_FAULTS = 25
 _MAX_LOCATION = 250
-_PLAINER = {
-    "string_pattern_mismatch": "Should be text that is not blank and has no control characters",
-    "uuid_parsing": "Should be a UUID",
+_PATTERNS = {
+    NOT_BLANK: "Should be text that is not blank and has no control characters",
+    PRINTABLE: "Should be text that has no control characters",
+    PRODUCT_NAME: "Should start with a letter or a digit, and hold only those, '-', '_' and '.'",
 }
+
+
+def plain_message(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "uuid_parsing":
+        return "Should be a UUID"
+    message: str = _PATTERNS.get(fault.get("ctx", {}).get("pattern"), fault["msg"])
+    return message.removeprefix("Value error, ")
 
 
 def invalid_input(
@@ -29,7 +39,7 @@ def invalid_input(
         parts = [str(part)[:_MAX_LOCATION] for part in (*under, *fault["loc"])]
         # Escaped, because a caller's key may be a lone surrogate, which JSON cannot carry back.
         location = ".".join(parts).encode(errors="backslashreplace").decode() or whole
-        message = _PLAINER.get(fault["type"], fault["msg"]).removeprefix("Value error, ")
+        message = plain_message(fault)
         if fault["type"] == "extra_forbidden":
             message = f"Not a known name.{did_you_mean(parts[-1], known)}"
         fields.append((location, message if message.endswith((".", "?")) else f"{message}."))

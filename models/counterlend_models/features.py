@@ -17,6 +17,7 @@ from counterlend_models.expressions import Expression, Kind, parse_expression
 
 # Neither database can store control characters everywhere, so no stored text holds one.
 PRINTABLE = r"^[^\x00-\x1f\x7f]*$"
+NOT_BLANK = r"^[^\x00-\x1f\x7f]*[^\x00-\x1f\x7f\s][^\x00-\x1f\x7f]*$"
 MAX_TEXT = 200
 Name = Annotated[str, Field(min_length=1, max_length=MAX_TEXT, pattern=PRINTABLE)]
 Sentence = Annotated[str, Field(min_length=1, max_length=500, pattern=PRINTABLE)]

@@ -19,7 +19,8 @@ MAX_FEATURES = 2_000
 # Money is counted in hundredths in a 64-bit integer, with room to add a few such sums.
 MAX_MONEY = 1e15
 
-ProductName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=64)]
+PRODUCT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
+ProductName = Annotated[str, Field(pattern=PRODUCT_NAME, max_length=64)]
 Share = Annotated[StrictFloat, Field(ge=0, le=1)]
 Money = Annotated[StrictFloat, Field(ge=0, le=MAX_MONEY)]
 

@@ -14,7 +14,8 @@ from tests.support.programs import need_program
 
 ROOT = Path(__file__).parents[2]
 _PORTS = {"counterlend": 8000, "mlflow": 5000, "prometheus": 9090}
-SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+_FILE = (ROOT / "docker-compose.yml").read_text()
+SERVICES = yaml.safe_load(_FILE)["services"]
 POSTGRES_SETTINGS = SERVICES["postgres"]["command"][1:]
 
 
@@ -34,7 +35,7 @@ class Compose:
         text = re.sub(
             r"\$\{(\w+):([-?])([^}]*)\}",
             lambda m: self.variables[m[1]] if m[2] == "?" else m[3],
-            (ROOT / "docker-compose.yml").read_text(),
+            _FILE,
         )
         self.services = yaml.safe_load(text)["services"]
 

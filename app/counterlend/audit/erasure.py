@@ -21,6 +21,7 @@ from counterlend.database.job_tables import jobs
 from counterlend.database.locks import take_turn
 from counterlend.database.outcome_tables import reviews
 from counterlend.database.scrubbing import scrub
+from counterlend.database.statements import in_order_of_id
 from counterlend.decisions.application import Identities
 from counterlend.errors import ConflictError
 from counterlend.keys.roles import Caller
@@ -86,7 +87,7 @@ def purge(database: Database, actor: Actor, product: str, *, dry_run: bool = Fal
     transaction = database.read if dry_run else database.write
     while True:
         with database.read(_SECONDS) as connection:
-            due = connection.execute(_due(product, before).where(decisions.c.id > after)).all()
+            due = connection.execute(_due(connection, product, before, after)).all()
         if not due:
             break
         keys, after = [row.application_key for row in due], due[-1].id
@@ -104,7 +105,9 @@ def purge(database: Database, actor: Actor, product: str, *, dry_run: bool = Fal
     return purged
 
 
-def _due(product: str, before: datetime) -> sa.Select[str, bytes]:
+def _due(
+    connection: sa.Connection, product: str, before: datetime, after: str
+) -> sa.Select[str, bytes]:
     """One row for each application that has had no decision or review since `before`."""
     row, other = decisions.c, decisions.alias("other")
     reviewed = sa.exists().where(
@@ -119,13 +122,10 @@ def _due(product: str, before: datetime) -> sa.Select[str, bytes]:
         other.c.sequence < row.sequence,
         other.c.erased_at.is_(None),
     )
-    return (
-        sa.select(row.id, row.application_key)
-        .where(row.product == product, row.id < first_id_at(before))
-        .where(row.erased_at.is_(None), ~active, ~earlier)
-        .order_by(row.id)
-        .limit(_BLOCK_ROWS)
+    due = sa.select(row.id, row.application_key).where(
+        row.id > after, row.id < first_id_at(before), row.erased_at.is_(None), ~active, ~earlier
     )
+    return in_order_of_id(connection, due, row.id, product).limit(_BLOCK_ROWS)
 
 
 def _purge_unattached(

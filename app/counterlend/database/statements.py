@@ -1,6 +1,7 @@
 """Statements that both databases understand, but SQLAlchemy spells per dialect."""
 
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -21,11 +22,17 @@ def shared_time(connection: sa.Connection) -> datetime:
     return now
 
 
-def of_product(
-    connection: sa.Connection, column: sa.ColumnElement[str], name: str
-) -> sa.ColumnElement[bool]:
-    """For a read in order of the product and then the id, so that it takes the index on both."""
-    if connection.dialect.name == "sqlite":
-        return column == name
+def in_order_of_id[Query: sa.Select[*tuple[Any, ...]]](
+    connection: sa.Connection,
+    query: Query,
+    row_id: sa.ColumnElement[Any],
+    product: str,
+    *,
+    newest_first: bool = False,
+) -> Query:
+    """One product's rows, read along the index on the product and the id."""
+    column, direction = row_id.table.c.product, sa.desc if newest_first else sa.asc
+    on_sqlite = connection.dialect.name == "sqlite"
     # Given `=`, PostgreSQL may walk the primary key, past every row of a busier product.
-    return column == sa.any_(postgresql.array([name]))
+    wanted = product if on_sqlite else sa.any_(postgresql.array([product]))
+    return query.where(column == wanted).order_by(direction(column), direction(row_id))

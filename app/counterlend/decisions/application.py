@@ -9,8 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from counterlend.database.connection import Database
 from counterlend.database.secrets import load_secret
-from counterlend.releases.schema import NOT_BLANK
-from counterlend_models.features import MAX_TEXT, PRINTABLE
+from counterlend_models.features import MAX_TEXT, NOT_BLANK, PRINTABLE
 from counterlend_models.product import MAX_FEATURES, ProductName
 
 MAX_REVISION = 10_000

@@ -1,7 +1,7 @@
 """Read stored decisions and the holdout log, as far as the caller's role allows."""
 
 import uuid
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from operator import itemgetter
 from typing import Annotated, Any
@@ -13,7 +13,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from counterlend.database.control_tables import products
 from counterlend.database.decision_tables import IS_ADVERSE, decisions, holdout_draws
 from counterlend.database.ids import first_id_at
-from counterlend.database.statements import of_product
+from counterlend.database.statements import in_order_of_id
 from counterlend.decisions.application import Identifier, Identities
 from counterlend.decisions.records import SELECT_DECISIONS, Decision
 from counterlend.errors import ErasedError, NotFoundError
@@ -62,7 +62,10 @@ def get_decision(connection: sa.Connection, caller: Caller, decision_id: uuid.UU
 @lru_cache(1_000)
 def _one_decision(caller: Caller) -> sa.Select[*tuple[Any, ...]]:
     # Building a statement takes longer than running it.
-    return SELECT_DECISIONS.where(decisions.c.id == sa.bindparam("id"), *_visible_to(caller))
+    query = SELECT_DECISIONS.where(decisions.c.id == sa.bindparam("id"), visible_to(caller.role))
+    if caller.products is None:
+        return query
+    return query.where(decisions.c.product.in_(caller.products))
 
 
 def explain(decision: Decision, release: Release) -> Explanation:
@@ -86,7 +89,7 @@ def list_decisions(
 ) -> tuple[list[Decision], str | None]:
     """Newest first, with the cursor of the next page."""
     filters: list[sa.ColumnElement[bool]] = []
-    names = _products_asked(connection, caller, query)
+    names = products_asked(connection, caller, query)
     if caller.role is Role.UNDERWRITER and query.decision == "approve":
         return [], None  # the database would read every row to find none
     if query.application_id is not None:
@@ -103,9 +106,10 @@ def list_decisions(
             filters.append(decisions.c[name] == value)
     if query.decision in ("refer", "decline"):
         filters.append(IS_ADVERSE)
-    rows, cursor = page(
-        connection, SELECT_DECISIONS.where(*filters), caller, query, by_name=by_name
-    )
+    select = SELECT_DECISIONS.where(visible_to(caller.role), *filters)
+    # The hashes hold the products already. Naming those too would tempt a planner to read all of
+    # a product's rows in order, to save sorting a few.
+    rows, cursor = page(connection, select, None if by_name else names, query)
     return [Decision(*row) for row in rows], cursor
 
 
@@ -121,7 +125,7 @@ def list_draws(
         sa.cast(draws.charged_cents / 100.0, sa.Double).label("charged"),
         draws.recorded_at.label("decided_at"),
     ).join_from(holdout_draws, decisions, row.id == draws.decision_id)
-    rows, cursor = page(connection, select, caller, query)
+    rows, cursor = page(connection, select, products_asked(connection, caller, query), query)
     return [row._asdict() for row in rows], cursor
 
 
@@ -136,18 +140,14 @@ def later_revision(*, approved: bool = False) -> sa.Exists:
     )
 
 
-def _visible_to(caller: Caller) -> list[sa.ColumnElement[bool]]:
-    filters: list[sa.ColumnElement[bool]] = []
-    if caller.products is not None:
-        filters.append(decisions.c.product.in_(caller.products))
-    if caller.role is Role.UNDERWRITER:
-        # A holdout loan is stored as approved, so this hides those too, and any revision that
-        # led up to one. Every other approval is hidden alike, so that absence says nothing.
-        filters += [IS_ADVERSE, ~later_revision(approved=True)]
-    return filters
+def visible_to(role: Role) -> sa.ColumnElement[bool]:
+    """For a query of decisions."""
+    # A holdout loan is stored as approved, so this hides those too, and any revision that
+    # led up to one. Every other approval is hidden alike, so that absence says nothing.
+    return IS_ADVERSE & ~later_revision(approved=True) if role is Role.UNDERWRITER else sa.true()
 
 
-def _products_asked(connection: sa.Connection, caller: Caller, query: PageQuery) -> list[str]:
+def products_asked(connection: sa.Connection, caller: Caller, query: PageQuery) -> list[str]:
     if query.product is None:
         return [*filter(caller.may_use, connection.scalars(sa.select(products.c.name)))]
     caller.require_product(query.product)
@@ -157,34 +157,28 @@ def _products_asked(connection: sa.Connection, caller: Caller, query: PageQuery)
 def page(
     connection: sa.Connection,
     select: sa.Select[*tuple[Any, ...]],
-    caller: Caller,
+    names: list[str] | None,
     query: PageQuery,
     *,
-    oldest_first: bool = False,
-    by_name: bool = False,
+    newest_first: bool = True,
 ) -> tuple[list[sa.Row[*tuple[Any, ...]]], str | None]:
-    """`select` reads or joins the decisions, and its first column is the id to page by.
-
-    A search `by_name` is on hashes that hold the caller's products already. Naming those too would
-    tempt a planner to read all of a product's rows in order, to save sorting a few.
-    """
-    filters = _visible_to(replace(caller, products=None))
+    """The first column of `select` is the id to page by. `names` of None leaves products to it."""
     row_id = select.selected_columns[0]
     if query.since is not None:
-        filters.append(row_id >= first_id_at(query.since))
+        select = select.where(row_id >= first_id_at(query.since))
     if query.before is not None:
-        filters.append(row_id < first_id_at(query.before))
+        select = select.where(row_id < first_id_at(query.before))
     if query.cursor is not None:
-        filters.append(row_id > str(query.cursor) if oldest_first else row_id < str(query.cursor))
-    product, in_order = row_id.table.c.product, sa.asc if oldest_first else sa.desc
-    paged = select.where(*filters).order_by(in_order(product), in_order(row_id))
-    paged = paged.limit(query.limit + 1)
-    # Each index begins with the product, so products are read apart and merged.
-    names = _products_asked(connection, caller, query)
-    if by_name:
-        parts = [paged.order_by(None).order_by(in_order(row_id))]
+        cursor = str(query.cursor)
+        select = select.where(row_id < cursor if newest_first else row_id > cursor)
+    if names is None:
+        parts = [select.order_by(row_id.desc() if newest_first else row_id)]
     else:
-        parts = [paged.where(of_product(connection, product, one)) for one in names]
-    rows = [row for part in parts for row in connection.execute(part)]
-    rows.sort(key=itemgetter(0), reverse=not oldest_first)
+        # Each index begins with the product, so products are read apart and merged.
+        parts = [
+            in_order_of_id(connection, select, row_id, name, newest_first=newest_first)
+            for name in names
+        ]
+    rows = [row for part in parts for row in connection.execute(part.limit(query.limit + 1))]
+    rows.sort(key=itemgetter(0), reverse=newest_first)
     return rows[: query.limit], rows[query.limit - 1][0] if len(rows) > query.limit else None

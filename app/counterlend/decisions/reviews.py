@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal, NamedTuple, Self
 
@@ -17,13 +17,20 @@ from counterlend.database.ids import new_ids
 from counterlend.database.locks import take_turn
 from counterlend.database.outcome_tables import reviews
 from counterlend.decisions.application import Identifier
-from counterlend.decisions.reading import PageQuery, get_decision, later_revision, page
+from counterlend.decisions.reading import (
+    PageQuery,
+    get_decision,
+    later_revision,
+    page,
+    products_asked,
+    visible_to,
+)
 from counterlend.decisions.records import SELECT_DECISIONS, Decision
 from counterlend.errors import ConflictError
-from counterlend.keys.roles import Caller, Role
-from counterlend.releases.schema import NOT_BLANK
+from counterlend.keys.roles import Caller
 from counterlend.validation import invalid_field
 from counterlend_models.assessment import Verdict
+from counterlend_models.features import NOT_BLANK
 from counterlend_models.product import Money
 
 MAX_REVIEWS = 100
@@ -194,15 +201,17 @@ def _check(review: Review, earlier: Sequence[Review], final: Final) -> None:
 def list_referrals(
     connection: sa.Connection, caller: Caller, query: PageQuery
 ) -> tuple[list[Decision], str | None]:
-    """The referrals that nobody has reviewed and no revision has replaced, oldest first."""
+    """The referrals that nobody has reviewed and no revision has replaced, oldest first.
+
+    Every role may see such a decision.
+    """
     waiting = SELECT_DECISIONS.where(
         IS_QUEUED,
         ~sa.exists().where(reviews.c.decision_id == decisions.c.id),
         ~later_revision(),
     )
-    # Every role may see these. An underwriter's filter would only lead SQLite to a longer index.
-    reader = replace(caller, role=Role.ANALYST)
-    rows, cursor = page(connection, waiting, reader, query, oldest_first=True)
+    names = products_asked(connection, caller, query)
+    rows, cursor = page(connection, waiting, names, query, newest_first=False)
     return [Decision(*row) for row in rows], cursor
 
 
@@ -213,5 +222,6 @@ def list_reviews(
     joined = _SELECT_REVIEWS.add_columns(decisions.c.application_id).join_from(
         reviews, decisions, decisions.c.id == reviews.c.decision_id
     )
-    rows, cursor = page(connection, joined, caller, query)
+    names = products_asked(connection, caller, query)
+    rows, cursor = page(connection, joined.where(visible_to(caller.role)), names, query)
     return [(Review(*row[:-1]), row[-1]) for row in rows], cursor

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from counterlend.database.connection import Database
 from counterlend.database.decision_tables import decisions
+from counterlend.database.statements import in_order_of_id
 from counterlend.decisions.records import SELECT_DECISIONS, Decision
 from counterlend.releases.release import Archive, Release
 
@@ -20,10 +21,10 @@ def walk_decisions(
     """Blocks of decisions, each with the release that made them."""
     archive = Archive(database)
     after: list[sa.ColumnElement[bool]] = []
-    query = SELECT_DECISIONS.where(decisions.c.product == product, *filters)
     while True:
         with database.read(_SECONDS) as connection:
-            block = query.where(*after).order_by(decisions.c.id).limit(_BLOCK_ROWS)
+            rest = SELECT_DECISIONS.where(*filters, *after)
+            block = in_order_of_id(connection, rest, decisions.c.id, product).limit(_BLOCK_ROWS)
             rows = [Decision(*row) for row in connection.execute(block)]
         if not rows:
             return

@@ -10,7 +10,7 @@ from counterlend.clock import Clock
 from counterlend.database.connection import Database
 from counterlend.database.decision_tables import decisions
 from counterlend.database.ids import first_id_at
-from counterlend.database.statements import of_product
+from counterlend.database.statements import in_order_of_id
 from counterlend.monitoring.stored import read_reports, store
 
 _KIND = "activity"
@@ -77,14 +77,12 @@ def _count_more(
     on_sqlite = connection.dialect.name == "sqlite"
     moment = row.recorded_at if on_sqlite else sa.func.timezone("UTC", row.recorded_at)
     kind = sa.case((row.decision != row.policy_decision, "holdout"), else_=row.decision)
-    rows = (
+    fresh = (
         sa.select(sa.func.date(moment, type_=sa.Date).label("day"), kind.label("kind"), row.pd)
         .add_columns(sa.cast(row.id, sa.Text).label("text_id"))
-        .where(of_product(connection, row.product, product), row.id > tally.last_id, among)
-        .order_by(row.product, row.id)
-        .limit(_ROWS_AT_ONCE)
-        .subquery()
-    ).c
+        .where(row.id > tally.last_id, among)
+    )
+    rows = in_order_of_id(connection, fresh, row.id, product).limit(_ROWS_AT_ONCE).subquery().c
     last = sa.func.max(rows.text_id if on_sqlite else rows.text_id.collate("C"))
     sums = sa.select(rows.day, rows.kind, sa.func.count(), sa.func.sum(rows.pd), last)
     found = connection.execute(sums.group_by(rows.day, rows.kind)).all()

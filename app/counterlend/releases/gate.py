@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from counterlend.database.decision_tables import decisions
 from counterlend.database.ids import first_id_at
+from counterlend.database.statements import in_order_of_id
 from counterlend.errors import ReleaseRefusedError
 from counterlend.releases.bundles import Sealed
 from counterlend.releases.definitions import model_inputs, same_policy
@@ -102,10 +103,10 @@ def _unsupplied(candidate: Candidate, live: Release, recent: list[dict[str, Any]
 
 def recent_features(connection: sa.Connection, product: str, now: datetime) -> list[dict[str, Any]]:
     """The latest requests, among which a probe that repeats one cannot crowd out the applicants."""
+    row = decisions.c
+    recent = sa.select(row.features).where(row.id >= first_id_at(now - _RECENT_PERIOD))
     query = (
-        sa.select(decisions.c.features)
-        .where(decisions.c.product == product, decisions.c.id >= first_id_at(now - _RECENT_PERIOD))
-        .order_by(decisions.c.id.desc())
+        in_order_of_id(connection, recent, row.id, product, newest_first=True)
         .limit(_MAX_ROWS_READ)
         .execution_options(yield_per=_RECENT_REQUESTS)
     )

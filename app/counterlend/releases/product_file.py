@@ -10,15 +10,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from counterlend.errors import InvalidInputError
 from counterlend.tapes.text import decode
+from counterlend.validation import plain_message
 from counterlend_models.product import Product, ProductName
 from counterlend_models.tape_settings import TapeSettings
 
 MAX_BYTES = 5_000_000
-
-_NAME_RULE = (
-    "A product's name has up to 64 letters, digits, dashes, underscores and points, and "
-    "starts with a letter or a digit."
-)
 
 
 def read_product_file(path: Path) -> Product:
@@ -74,16 +70,13 @@ def parse_tape_settings(pairs: Iterable[str]) -> TapeSettings:
 def check_product_name(name: str) -> None:
     try:
         TypeAdapter(ProductName).validate_python(name)
-    except ValidationError:
-        raise InvalidInputError(_NAME_RULE) from None
+    except ValidationError as error:
+        raise _refusal("--name cannot name a product", error) from None
 
 
 def _refusal(headline: str, error: ValidationError) -> InvalidInputError:
     faults = [
-        ": ".join(filter(None, (".".join(map(str, fault["loc"])), fault["msg"])))
-        if fault["loc"] != ("name",)
-        else f"name: {_NAME_RULE}"
+        ": ".join(filter(None, (".".join(map(str, fault["loc"])), plain_message(fault))))
         for fault in error.errors(include_input=False)
     ]
-    listed = "\n  ".join(faults).replace("Value error, ", "")
-    return InvalidInputError(f"{headline}:\n  {listed}")
+    return InvalidInputError("\n  ".join([f"{headline}:", *faults]))

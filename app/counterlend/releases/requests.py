@@ -16,7 +16,7 @@ from counterlend.releases.changes import (
     release_model,
     rollback_target,
 )
-from counterlend.releases.schema import NOT_BLANK
+from counterlend_models.features import NOT_BLANK
 
 
 class ReleaseRequest(BaseModel):

@@ -11,9 +11,7 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from counterlend.validation import invalid_input
 from counterlend_models.arrays import LARGEST, normalise_level
-from counterlend_models.features import MAX_TEXT, PRINTABLE, Feature, FeatureSet
-
-NOT_BLANK = r"^[^\x00-\x1f\x7f]*[^\x00-\x1f\x7f\s][^\x00-\x1f\x7f]*$"
+from counterlend_models.features import MAX_TEXT, NOT_BLANK, PRINTABLE, Feature, FeatureSet
 
 _level = lru_cache(10_000)(normalise_level)
 

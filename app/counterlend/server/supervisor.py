@@ -111,18 +111,19 @@ class _Supervisor(Multiprocess):
     def __init__(self, config: uvicorn.Config, listener: socket.socket, settings: Settings) -> None:
         super().__init__(config, [listener])
         self._settings = settings
-        self._background: list[BaseProcess] = []  # at most one
+        self._background: BaseProcess | None = None
         self._known_pids: set[int] = set()
 
     def keep_subprocess_alive(self) -> None:
         self._known_pids |= self._pids()
         super().keep_subprocess_alive()
-        self._background = [process for process in self._background if process.is_alive()]
+        if self._background and not self._background.is_alive():
+            self._background = None
         # It imports for seconds, which would slow the workers' start.
         if not (self.should_exit.is_set() or self._background) and any(
             worker.is_ready(FROZEN_AFTER_SECONDS) for worker in self.processes
         ):
-            self._background = [self._start_background()]
+            self._background = self._start_background()
         # Otherwise a dead process would go on reporting the release that it last served.
         for pid in self._known_pids - self._pids():
             mark_process_dead(pid)
@@ -132,8 +133,8 @@ class _Supervisor(Multiprocess):
         # A full disk must not keep the server from stopping.
         with contextlib.suppress(OSError):
             start_draining()
-        for process in self._background:
-            process.terminate()
+        if self._background:
+            self._background.terminate()
         super().terminate_all()
         # Left open here, the port would take connections after the last worker has let go of it.
         for listener in self.sockets:
@@ -147,7 +148,8 @@ class _Supervisor(Multiprocess):
             child.join()
 
     def _children(self) -> list[BaseProcess]:
-        return [*(worker.process for worker in self.processes), *self._background]
+        workers: list[BaseProcess] = [worker.process for worker in self.processes]
+        return [*workers, self._background] if self._background else workers
 
     def _pids(self) -> set[int]:
         return {child.pid or 0 for child in self._children()}
