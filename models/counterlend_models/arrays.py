@@ -1,4 +1,4 @@
-"""Array types, and the column form in which applicants travel."""
+"""Array types, the column form in which applicants travel, and the arithmetic that all share."""
 
 import re
 import unicodedata
@@ -23,6 +23,8 @@ LARGEST = float(np.finfo(np.float32).max)
 
 # Keeps a PD strictly between 0 and 1 in double precision, and every ratio of PDs finite.
 LOG_ODDS_LIMIT = 30.0
+# Standard errors in half of a 95% interval.
+Z_95 = 1.959963984540054
 
 # What exports write for "no value", in a column of any type.
 NO_VALUE = ("na", "n/a", "n.a.", "nan", "null", "<na>", "nat", "\\n", "#n/a", "#na", "#null!")
@@ -77,3 +79,9 @@ def bounded(log_odds: FloatArray) -> FloatArray:
 def effective_count(weights: FloatArray) -> float:
     """Kish's: how many equal weights would be as precise."""
     return float(weights.sum() ** 2 / (weights @ weights))
+
+
+def rarer_count(outcome: BoolArray | FloatArray) -> int:
+    """How many rows have the less common value of a yes or no."""
+    yes = int(np.count_nonzero(outcome))
+    return min(yes, len(outcome) - yes)

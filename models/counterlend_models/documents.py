@@ -2,9 +2,11 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictFloat, model_validator
+
+Share = Annotated[StrictFloat, Field(ge=0, le=1)]
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -2,20 +2,18 @@
 
 from typing import Annotated
 
-from pydantic import Field, StrictBool, StrictFloat, StrictInt
+from pydantic import Field, StrictBool, StrictInt
 
-from counterlend_models.documents import Document
-
-_Share = Annotated[StrictFloat, Field(ge=0, le=1)]
+from counterlend_models.documents import Document, Share
 
 
 class ReleaseLimits(Document):
     """What a new model or policy must meet. The defaults stop only what is plainly a mistake."""
 
-    max_calibration_gap: _Share = 0.1  # between the mean PD and the default rate, on unseen rows
-    max_auc_drop: _Share = 0.1  # below the live model's
-    max_changed_decisions: _Share = 0.5  # of recent applications, by the change of model alone
-    max_changed_by_policy: _Share = 0.25  # of recent applications, by a new policy
+    max_calibration_gap: Share = 0.1  # between the mean PD and the default rate, on unseen rows
+    max_auc_drop: Share = 0.1  # below the live model's
+    max_changed_decisions: Share = 0.5  # of recent applications, by the change of model alone
+    max_changed_by_policy: Share = 0.25  # of recent applications, by a new policy
     max_sign_flips: Annotated[StrictInt, Field(ge=0)] | None = None  # in the counterfactual grid
     confirm_alias: StrictBool = False  # an alias move waits for `counterlend promote`
 

@@ -6,8 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictFloat, StrictInt, ValidationInfo, field_validator, model_validator
 
+from counterlend_models.arrays import FloatArray
 from counterlend_models.causal.settings import Counterfactual
-from counterlend_models.documents import Document, did_you_mean
+from counterlend_models.documents import Document, Share, did_you_mean
 from counterlend_models.errors import ExpressionError
 from counterlend_models.expressions import Expression, parse_expression
 from counterlend_models.features import Feature, FeatureSet, Name, Sentence
@@ -21,7 +22,6 @@ MAX_MONEY = 1e15
 
 PRODUCT_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
 ProductName = Annotated[str, Field(pattern=PRODUCT_NAME, max_length=64)]
-Share = Annotated[StrictFloat, Field(ge=0, le=1)]
 Money = Annotated[StrictFloat, Field(ge=0, le=MAX_MONEY)]
 
 
@@ -29,6 +29,10 @@ class Economics(Document):
     amount: Name | Money | None = None
     loss_given_default: Share = 0.6
     margin: StrictFloat = Field(default=0.15, ge=0)
+
+    def profit_per_unit(self, pd: FloatArray) -> FloatArray:
+        """Expected, for each unit of money lent. A known outcome is a PD of 0 or 1."""
+        return self.margin * (1 - pd) - self.loss_given_default * pd
 
 
 class Rule(Document):

@@ -72,13 +72,18 @@ class Outcome(Document):
         return bool(self.default_date or self.last_payment_date)
 
     @property
+    def measured(self) -> str:
+        """What a default rate from the log means, in the words used for a model's PD."""
+        return f"default within {self.horizon_months} months"
+
+    @property
     def pd_meaning(self) -> str:
         if self.purpose == "underwriter":
             return "rejection by an underwriter, not default"
         if not self.is_timed:
             return "lifetime, resolved loans"
         start = " of the report" if self.purpose == "behavioural" else ""
-        return f"default within {self.horizon_months} months{start}"
+        return self.measured + start
 
     @model_validator(mode="after")
     def _check_states(self) -> Self:

@@ -5,8 +5,8 @@ import pytest
 import statsmodels.api as sm
 
 from benchmarks import counterfactual_worlds as worlds
-from counterlend_models.arrays import expit, logit, take_rows
-from counterlend_models.causal.effects import Z_95, Effects
+from counterlend_models.arrays import Z_95, expit, logit, take_rows
+from counterlend_models.causal.effects import Effects
 from counterlend_models.causal.fitting import fit_effects
 from counterlend_models.causal.logistic import fit_logistic, with_intercept
 from counterlend_models.causal.terms import differences

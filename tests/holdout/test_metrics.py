@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import brier_score_loss, roc_auc_score, roc_curve
 
 from counterlend_models.errors import NotIdentifiedError
-from counterlend_models.risk.metrics import Ranking, auc, brier, brier_split, ks
+from counterlend_models.risk.metrics import Ranking, auc, brier, brier_split
 
 
 def loans(rng, count=600):
@@ -18,7 +18,7 @@ def test_weighted_metrics_with_ties_agree_with_scikit_learn():
     assert auc(score=pd, **given) == pytest.approx(
         roc_auc_score(defaulted, pd, sample_weight=weights)
     )
-    assert ks(score=pd, **given) == pytest.approx(np.abs(true - false).max())
+    assert Ranking(score=pd, **given).ks == pytest.approx(np.abs(true - false).max())
     assert brier(pd=pd, **given) == pytest.approx(
         brier_score_loss(defaulted, pd, sample_weight=weights)
     )

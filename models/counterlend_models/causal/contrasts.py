@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import FloatArray, expit, take_rows
+from counterlend_models.arrays import Z_95, FloatArray, expit, take_rows
 from counterlend_models.causal.changes import round_step
-from counterlend_models.causal.effects import Z_95, Contrast
+from counterlend_models.causal.effects import Contrast
 from counterlend_models.causal.estimator import Estimate
 from counterlend_models.causal.logistic import fit_logistic, standardise, with_intercept
-from counterlend_models.causal.support import figure
 from counterlend_models.causal.terms import Term, differences
+from counterlend_models.wording import figure
 
 
 def average_contrasts(estimate: Estimate, *, is_boolean: bool) -> list[Contrast]:

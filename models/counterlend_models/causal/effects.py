@@ -7,12 +7,10 @@ from typing import Any, Self
 import numpy as np
 from pydantic import model_validator
 
-from counterlend_models.arrays import FloatArray
+from counterlend_models.arrays import Z_95, FloatArray
 from counterlend_models.causal.support import Support
 from counterlend_models.causal.terms import Term
 from counterlend_models.documents import Document
-
-Z_95 = 1.959963984540054
 
 
 class Contrast(Document):

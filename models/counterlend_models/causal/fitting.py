@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, Columns, FloatArray
+from counterlend_models.arrays import BoolArray, Columns, FloatArray, rarer_count
 from counterlend_models.causal.continuation import Target
 from counterlend_models.causal.contrasts import average_contrasts
 from counterlend_models.causal.effects import Effect, Effects, Start
@@ -171,8 +171,7 @@ def _warnings(product: Product, name: str, estimate: Estimate) -> list[str]:
     warnings = []
     if product.outcome.purpose == "underwriter":
         warnings.append(f"This product's PD is the chance of {product.outcome.pd_meaning}.")
-    outcome = estimate.sample.outcome
-    if (fewer := int(min(outcome.sum(), (1 - outcome).sum()))) < _FEW_DEFAULTS:
+    if (fewer := rarer_count(estimate.sample.outcome)) < _FEW_DEFAULTS:
         warnings.append(
             f"The effect of {name} rests on {fewer} loans of the rarer outcome: too few to show "
             "whether it bends or varies."

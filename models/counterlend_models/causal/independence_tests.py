@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.stats import norm
 
 from counterlend_models.arrays import BoolArray, Columns, FloatArray, is_missing, take_rows
 from counterlend_models.causal.continuation import Target
@@ -18,6 +17,7 @@ from counterlend_models.causal.independence import Independence
 from counterlend_models.causal.learners import Controls, assign_folds, cross_fit
 from counterlend_models.causal.overlap import measurable_rows
 from counterlend_models.errors import NotIdentifiedError
+from counterlend_models.evaluation.inference import two_sided
 
 LEVEL = 0.05  # for all the tests together
 # On a large tape a learner's own small errors would pass for a dependence below this.
@@ -88,7 +88,7 @@ def _measure(claim: Independence, graph: CausalGraph, table: Columns) -> Indepen
         claim,
         rows=count,
         correlation=float((sums / sizes).flat[strongest]),
-        p_value=min(1.0, 2 * z.size * float(norm.sf(abs(z.flat[strongest])))),
+        p_value=min(1.0, z.size * two_sided(z.flat[strongest])),
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, ndtri
 from scipy.stats import rankdata
 
-from counterlend_models.arrays import FloatArray
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray
 
 # A normal prior of 10 log-odds per standard deviation: it matters only where a column separates
 # the outcomes, or repeats another.
@@ -32,7 +32,7 @@ class Logistic:
         return np.asarray(design @ np.linalg.inv(self.hessian)[:, of] * noise[:, None])
 
 
-def log_losses(outcome: FloatArray, log_odds: FloatArray) -> FloatArray:
+def log_losses(outcome: BoolArray | FloatArray, log_odds: FloatArray) -> FloatArray:
     losses: FloatArray = np.log1p(np.exp(-np.abs(log_odds))) + np.maximum(log_odds, 0)
     return losses - outcome * log_odds
 
@@ -99,6 +99,17 @@ def fit_linear(
     """Weighted ridge coefficients, for one target or a column of each."""
     gram = _gram(design, weights) + np.diag(_ridge(design, penalty))
     return np.linalg.solve(gram, design.T @ (targets.T * weights).T).astype(np.float64)
+
+
+def unseen_residuals(
+    design: FloatArray, targets: FloatArray, folds: IntArray, *, penalty: float
+) -> FloatArray:
+    """Each column of `targets`, less its ridge prediction from the rows of the other folds."""
+    left = targets.copy()
+    for fold in np.unique(folds):
+        unseen = folds == fold
+        left[unseen] -= design[unseen] @ fit_linear(design, targets, ~unseen * 1.0, penalty=penalty)
+    return left
 
 
 def _ridge(design: FloatArray, penalty: float) -> FloatArray:

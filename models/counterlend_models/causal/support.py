@@ -12,6 +12,7 @@ from counterlend_models.arrays import BoolArray, Columns, FloatArray, Matrix, ro
 from counterlend_models.documents import Document
 from counterlend_models.encoding import Encoder
 from counterlend_models.forest import Forest
+from counterlend_models.wording import figure
 
 
 class Peers(Document):
@@ -96,8 +97,3 @@ class Support(Document):
         if self.gap:
             span += f", with no loans between {figure(self.gap[0])} and {figure(self.gap[1])}"
         return span
-
-
-def figure(value: float) -> str:
-    """Four significant digits, written as a lender would."""
-    return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from counterlend_models.arrays import Columns, FloatArray, effective_count
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.event_study import MIN_ARM, EventStudy, placebo_check
-from counterlend_models.evaluation.inference import interval_around
+from counterlend_models.evaluation.inference import MIN_CLUSTERS, interval_around
 from counterlend_models.evaluation.panel import Fit, Panel, listed
 from counterlend_models.evaluation.partialling import Partialling
 from counterlend_models.evaluation.results import (
@@ -27,7 +27,6 @@ from counterlend_models.evaluation.synthetic import MAX_DONORS, MIN_DONORS, fit_
 type Method = Literal["twfe", "staggered", "synthetic"]
 
 _FEW_TREATED = 5
-_ENOUGH_CLUSTERS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +148,7 @@ def _clustered(panel: Panel, method: Method, names: Names, notes: list[str]) -> 
     count = f"The error rests on about {fit.freedom + 1:,.0f} independent clusters"
     checks = [
         Check("clusters", "passed", f"{count}.", fit.freedom + 1)
-        if fit.freedom + 1 >= _ENOUGH_CLUSTERS
+        if fit.freedom + 1 >= MIN_CLUSTERS
         else Check(
             "clusters", "failed", f"{count}, so the interval is wide and rough.", fit.freedom + 1
         )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import LARGEST, Columns, FloatArray, IntArray, take_rows
+from counterlend_models.arrays import LARGEST, Columns, FloatArray, IntArray, rarer_count, take_rows
 from counterlend_models.encoding import Encoder
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.dml_effect import CrossFit, Method, check_overlap, conclude
@@ -107,7 +107,7 @@ def require_sample(
         )
     for name, values in (names.outcome, outcome), (names.treatment, treatment):
         require_variation(values, name)
-        if is_binary(values) and min(values.sum(), len(values) - values.sum()) < MIN_PER_ARM:
+        if is_binary(values) and rarer_count(values) < MIN_PER_ARM:
             raise NotIdentifiedError(f"Each value of {name} needs at least {MIN_PER_ARM} rows.")
     if method == "aipw" and not is_binary(treatment):
         raise NotIdentifiedError(f"The method aipw needs {names.treatment} to be 0 or 1.")

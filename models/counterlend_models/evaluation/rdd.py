@@ -7,7 +7,6 @@ from typing import Any, Literal
 import numpy as np
 
 from counterlend_models.arrays import FloatArray
-from counterlend_models.causal.support import figure
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.density import density_test
 from counterlend_models.evaluation.inference import (
@@ -16,6 +15,7 @@ from counterlend_models.evaluation.inference import (
     interval_around,
     two_sided,
 )
+from counterlend_models.evaluation.iv import MIN_F
 from counterlend_models.evaluation.local_polynomial import MIN_DISTINCT, Side, choose_bandwidths
 from counterlend_models.evaluation.results import (
     UNNAMED,
@@ -26,9 +26,9 @@ from counterlend_models.evaluation.results import (
     Series,
     is_binary,
 )
+from counterlend_models.wording import figure
 
 MIN_ROWS = 20
-MIN_F = 10.0
 _MIN_DISTINCT_INSIDE = 4
 _MIN_EVENTS = 10
 _WORDS = "below", "above"

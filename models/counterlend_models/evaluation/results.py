@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from counterlend_models.arrays import FloatArray
-from counterlend_models.causal.support import figure
+from counterlend_models.wording import figure
 
 type Design = Literal["dml", "iv", "did", "rdd", "holdout"]
 type Status = Literal["passed", "failed", "untested"]

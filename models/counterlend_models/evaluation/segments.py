@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from counterlend_models.arrays import FloatArray, IntArray, Matrix
-from counterlend_models.causal.support import figure
-from counterlend_models.evaluation.inference import MIN_CLUSTERS, interval_around
+from counterlend_models.evaluation.inference import MIN_CLUSTERS, interval_around, summed
 from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.evaluation.results import Interval, Plot, Series
+from counterlend_models.wording import figure
 
 type EffectLearner = Literal["forest", "s", "t", "x"]
 LEARNER_NAMES = {"forest": "causal forest", "s": "S-learner", "t": "T-learner", "x": "X-learner"}
@@ -34,8 +34,7 @@ class Scores:
     def effect(self, rows: Any = slice(None)) -> tuple[float, float]:
         top, bottom = self.top[rows], self.bottom[rows]
         errors = top - (estimate := top.sum() / bottom.sum()) * bottom
-        if self.clusters is not None:
-            errors = np.bincount(self.clusters[rows], errors)
+        errors = summed(errors, None if self.clusters is None else self.clusters[rows])
         return float(estimate), float(np.sqrt(errors @ errors) / bottom.sum())
 
 

@@ -160,7 +160,7 @@ def backtest(
     )
     truth, guess = float(defaulted.mean()), float(blind[rows].mean())
     lent, priced = probability * tape.amount[rows], not np.isnan(tape.amount).all()
-    cost = np.where(defaulted, product.economics.loss_given_default, -product.economics.margin)
+    cost = -product.economics.profit_per_unit(defaulted.astype(np.float64))
     return Backtest(
         rows=len(tape.pd),
         approved=int(tape.approved.sum()),

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import brentq
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray
-from counterlend_models.causal.effects import Z_95
+from counterlend_models.arrays import Z_95, BoolArray, FloatArray, IntArray
 from counterlend_models.errors import NotIdentifiedError
 
 MIN_LOANS = 10

@@ -43,6 +43,15 @@ class LoanEvents:
     days_past_due: FloatArray  # read on `delinquent` events only
     amount: FloatArray  # read on `funded` events only; NaN where not given
 
+    def lateness(self, days_late: int) -> tuple[BoolArray, DateArray]:
+        """Which events show a loan this late or in default, and the day when it became so.
+
+        A loan 150 days late today was already 90 days late 60 days ago.
+        """
+        excess = np.where(self.kind == DELINQUENT, self.days_past_due - days_late, -1)
+        began = self.occurred_on - np.fmax(excess, 0).astype(np.int64).view("m8[D]")
+        return (self.kind == DEFAULTED) | (excess >= 0), began
+
 
 @dataclass(frozen=True, slots=True)
 class Vintage:
@@ -144,11 +153,8 @@ def label_loans(
     def last(among: BoolArray) -> IntArray:
         return -first(among, -day)
 
-    # A loan 150 days late today was already 90 days late 60 days ago.
-    excess = np.where(kind == DELINQUENT, events.days_past_due - outcome.default_days_past_due, -1)
-    defaulted_on = first(
-        (kind == DEFAULTED) | (excess >= 0), day - np.fmax(excess, 0).astype(np.int64)
-    )
+    in_default, began = events.lateness(outcome.default_days_past_due)
+    defaulted_on = first(in_default, _days(began))
     funded_on, reported_on = first(kind == FUNDED), last(kind >= CURRENT)
     lapsed_on, repaid = last(kind == NOT_TAKEN_UP), first(kind == REPAID) < _NEVER
     announced = funded_on < _NEVER

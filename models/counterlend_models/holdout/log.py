@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, DateArray, FloatArray, IntArray, is_missing
+from counterlend_models.arrays import BoolArray, DateArray, FloatArray, IntArray
 from counterlend_models.assessment import APPROVE
 from counterlend_models.errors import NotIdentifiedError
+from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.holdout.estimation import MIN_LOANS, Sample
 from counterlend_models.holdout.labels import Labels
 
@@ -27,9 +28,8 @@ class Grouping:
     @classmethod
     def of(cls, column: NDArray[Any]) -> Self:
         """From an object array of text and None."""
-        given, codes = ~is_missing(column), np.full(len(column), -1)
-        levels, codes[given] = np.unique(column[given].astype(str), return_inverse=True)
-        return cls(codes, tuple(levels.tolist()))
+        codes, levels = level_codes(column)
+        return cls(codes, tuple(levels))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterlend_models.arrays import BoolArray, FloatArray
+from counterlend_models.arrays import BoolArray, FloatArray, rarer_count
 from counterlend_models.assessment import DECLINE, REFER
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.draw_check import DrawCheck, check_draws
@@ -210,7 +210,7 @@ def measure_performance(log: DecisionLog, rows: BoolArray, probability: FloatArr
         sample = log.sample(rows, probability)
         weights = sample.weigh().weight[sample.observed]
         pd, defaulted = sample.pd[sample.observed], sample.defaulted[sample.observed]
-        if min(defaulted.sum(), (~defaulted).sum()) < _MIN_PER_OUTCOME:
+        if rarer_count(defaulted) < _MIN_PER_OUTCOME:
             raise NotIdentifiedError(
                 f"Ranking needs {_MIN_PER_OUTCOME} defaults and {_MIN_PER_OUTCOME} good loans."
             )

@@ -158,7 +158,7 @@ class Valuation:
         """
         if self._refusal:
             raise NotIdentifiedError(self._refusal)
-        log, labels, economics = self._log, self._log.labels, self._economics
+        log, labels = self._log, self._log.labels
         among = among & self._matured & ~log.policy_approved
         if (among & (log.verdict == REFER) & (log.probability == 1)).any():
             raise NotIdentifiedError(
@@ -167,7 +167,7 @@ class Valuation:
             )
         rows = np.flatnonzero(among & labels.funded & ~log.drawn & (log.probability < 1))
         bad = np.where(labels.known[rows], labels.defaulted[rows], log.pd[rows])
-        per_unit = economics.margin * (1 - bad) - economics.loss_given_default * bad
+        per_unit = self._economics.profit_per_unit(bad)
         profit = np.zeros(len(log))
         profit[rows] = self._amounts(rows)[1] * per_unit / (1 - log.probability[rows])
         return profit

@@ -9,7 +9,7 @@ import numpy as np
 from counterlend_models.arrays import BoolArray, DateArray, IntArray, expit
 from counterlend_models.causal.logistic import fit_logistic, with_intercept
 from counterlend_models.holdout.estimation import Figure
-from counterlend_models.holdout.labels import CURRENT, DEFAULTED, DELINQUENT, FUNDED, add_months
+from counterlend_models.holdout.labels import CURRENT, FUNDED, add_months
 from counterlend_models.monitors.alerts import Alert
 from counterlend_models.monitors.book import Book, add_terms
 from counterlend_models.monitors.drift_results import Arrears, VintageArrears
@@ -49,10 +49,7 @@ def early_arrears(book: Book, since: dt.date | None = None) -> tuple[Arrears, li
     if 2 * announced.sum() < log.labels.funded.sum():
         reading = "Most loans have no `funded` event, so there is no count to measure arrears by."
         return Arrears(reading=reading), []
-    # A loan 75 days late today was 30 days late 45 days ago.
-    excess = np.where(events.kind == DELINQUENT, events.days_past_due - _DAYS_LATE, -1)
-    began = events.occurred_on - np.fmax(excess, 0).astype(np.int64).astype("m8[D]")
-    late_on = _first(book, (events.kind == DEFAULTED) | (excess >= 0), began)
+    late_on = _first(book, *events.lateness(_DAYS_LATE))
     month = log.decided_on.astype("M8[M]")
     table, rises = [], []
     for age in _MONTHS_ON_BOOK:

@@ -9,8 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray, logit
-from counterlend_models.causal.effects import Z_95
+from counterlend_models.arrays import (
+    Z_95,
+    BoolArray,
+    Columns,
+    FloatArray,
+    IntArray,
+    logit,
+    rarer_count,
+)
 from counterlend_models.causal.logistic import Logistic, fit_logistic, normal_scores, with_intercept
 from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.holdout.estimation import Figure
@@ -73,9 +80,7 @@ def feature_terms(values: NDArray[Any]) -> FloatArray:
     else:
         scores = normal_scores(values)
         flags, terms = [~np.isfinite(values)], [scores] * bool(scores.any())
-    terms += [
-        flag.astype(float) for flag in flags if min(flag.sum(), (~flag).sum()) >= _MIN_LEVEL_ROWS
-    ]
+    terms += [flag.astype(float) for flag in flags if rarer_count(flag) >= _MIN_LEVEL_ROWS]
     return np.array(terms).reshape(len(terms), len(values)).T
 
 

@@ -29,7 +29,7 @@ from counterlend_models.monitors.significance import threshold
 from counterlend_models.monitors.signs import probe_signs
 from counterlend_models.monitors.split import MATERIAL_LOG_ODDS, drift_split, model_fits
 from counterlend_models.monitors.windows import VINTAGES, Applicants, Vintages
-from counterlend_models.wording import counted
+from counterlend_models.wording import counted, first_few
 
 _MATERIAL_ODDS_RATIO, _MATERIAL_MANUAL_RATIO = 1.2, 1.5
 _MATERIAL_POLICY_SHIFT = 0.005
@@ -75,8 +75,7 @@ def drift_report(
     alerts += [alert for alert in on_outcomes if alert.subject not in flipped]
     overrides, by_people = override_rates(book, current.window.first_day)
     if is_lending:
-        measured = f"default within {outcome.horizon_months} months"
-        same_meaning = bundle.training.get("pd_meaning") == measured
+        same_meaning = bundle.training.get("pd_meaning") == outcome.measured
         (split, p_value), shift = drift_split(book, windows), policy_shift(book, windows)
         calibration, miscalibrated = check_calibration(book, windows, same_meaning=same_meaning)
         # Each of these would also set off those after it, so the first names the cause.
@@ -228,8 +227,7 @@ def _reading(alerts: list[Alert], inputs: Inputs, split: Split, warning: str | N
     """With no alert it says what could be checked, so that silence is not taken for health."""
     if alerts:
         names = [f"{one.code} ({one.subject})" if one.subject else one.code for one in alerts]
-        more = f" and {len(names) - 5} more" * (len(names) > 5)
-        reading = f"{counted(len(alerts), 'alert')}: {', '.join(names[:5])}{more}."
+        reading = f"{counted(len(alerts), 'alert')}: {first_few(names)}."
     else:
         applicants = "There are too few applicants, now or before, to measure drift in the inputs."
         if any(one.psi is not None for one in inputs.features):

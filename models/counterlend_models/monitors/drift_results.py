@@ -12,6 +12,8 @@ from counterlend_models.holdout.estimation import Figure
 from counterlend_models.holdout.report import CalibrationBand, Performance, Segment
 from counterlend_models.monitors.alerts import Alert
 
+OverrideKind = Literal["declines_approved", "approvals_declined", "referrals_approved"]
+
 
 @dataclass(frozen=True, slots=True)
 class Window:
@@ -150,7 +152,7 @@ class Arrears:
 
 @dataclass(frozen=True, slots=True)
 class OverrideRate:
-    kind: Literal["declines_approved", "approvals_declined", "referrals_approved"]
+    kind: OverrideKind
     cases: int  # in the current window
     overridden: int
     rate: Figure

@@ -5,9 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray, Matrix
+from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray, Matrix, rarer_count
 from counterlend_models.assessment import VERDICTS
-from counterlend_models.causal.logistic import fit_linear, standardise, with_intercept
+from counterlend_models.causal.logistic import (
+    fit_linear,
+    standardise,
+    unseen_residuals,
+    with_intercept,
+)
 from counterlend_models.encoding import Encoder
 from counterlend_models.evaluation.nuisance import (
     Block,
@@ -113,8 +118,7 @@ class Controls:
     def design(self, rows: BoolArray, outcome: BoolArray) -> FloatArray:
         """The basis and, where there is enough to learn from, boosted trees' view of `outcome`."""
         blocks, count = [self.basis(rows)[0]], len(outcome)
-        rarer = min(outcome.sum(), count - outcome.sum())
-        if count >= _MIN_ROWS_FOR_TREES and rarer >= _MIN_EVENTS_FOR_TREES:
+        if count >= _MIN_ROWS_FOR_TREES and rarer_count(outcome) >= _MIN_EVENTS_FOR_TREES:
             # One prediction serves every attribute, so the learner is given no treatment.
             fold = _TREES.assign(np.arange(count))
             block = Block(self.matrix[rows], outcome.astype(np.float64), np.zeros(count), fold)
@@ -129,20 +133,18 @@ class Controls:
         """Each feature's part of each applicant's `outcome`, in an additive model."""
         basis, sources = self.basis(slice(None))
         basis, sources = basis[:, sources < len(self.names)], sources[sources < len(self.names)]
-        weights = 1 / self.sampled.chance
-        slopes = _ridge(
-            with_intercept(basis), outcome.astype(np.float64), weights / weights.mean()
+        design, weights = with_intercept(basis), 1 / self.sampled.chance
+        slopes = fit_linear(
+            design, outcome.astype(np.float64), weights / weights.mean(), penalty=_penalty(design)
         )[1:]
         return np.asarray(basis @ (slopes[:, None] * np.eye(len(self.names))[sources]))
 
 
 def partial_out(design: FloatArray, targets: FloatArray) -> FloatArray:
     """Each column of `targets`, less its prediction from rows in other folds."""
-    fold, left = _LINES.assign(np.arange(len(design))), targets.copy()
-    for each in range(_LINES.folds):
-        left[fold == each] -= design[fold == each] @ _ridge(design, targets, (fold != each) * 1.0)
-    return left
+    folds = _LINES.assign(np.arange(len(design)))
+    return unseen_residuals(design, targets, folds, penalty=_penalty(design))
 
 
-def _ridge(design: FloatArray, targets: FloatArray, weights: FloatArray) -> FloatArray:
-    return fit_linear(design, targets, weights, penalty=design.shape[1] / 4)
+def _penalty(design: FloatArray) -> float:
+    return float(design.shape[1] / 4)

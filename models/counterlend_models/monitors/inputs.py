@@ -15,7 +15,7 @@ from counterlend_models.monitors.psi import Histogram, homogeneity_p_value, psi
 from counterlend_models.monitors.significance import rise_p_value, threshold
 from counterlend_models.monitors.tape import APPROVED_SHARES, Tape, starved_share
 from counterlend_models.monitors.windows import MIN_CURRENT, MIN_REFERENCE, Applicants
-from counterlend_models.wording import counted
+from counterlend_models.wording import counted, first_few
 
 MATERIAL_PSI = 0.1
 # A rate must rise by 5 points, or by 2 and to three times what it was.
@@ -312,8 +312,7 @@ def _reading(ranked: list[Distribution], alerts: list[Alert], comparison: _Compa
         )
     if alerts:
         names = [alert.subject or "the score" for alert in alerts]
-        more = f" and {len(names) - 5} more" * (len(names) > 5)
-        return f"Against {against}, there is a material change in {', '.join(names[:5])}{more}."
+        return f"Against {against}, there is a material change in {first_few(names)}."
     top = ranked[0]
     highest = "" if top.psi is None else f"; the highest PSI is {top.psi:.2f}, for {top.name}"
     return f"Against {against}, no input has clearly changed{highest}."

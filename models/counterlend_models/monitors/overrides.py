@@ -1,7 +1,6 @@
 """How often people reverse the policy, and the log's figures month by month."""
 
 import datetime as dt
-from typing import Literal
 
 import numpy as np
 
@@ -10,11 +9,10 @@ from counterlend_models.assessment import APPROVE, DECLINE, REFER
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.monitors.alerts import Alert
 from counterlend_models.monitors.book import Book
-from counterlend_models.monitors.drift_results import Month, OverrideRate, Overrides
+from counterlend_models.monitors.drift_results import Month, OverrideKind, OverrideRate, Overrides
 from counterlend_models.monitors.significance import rise_p_value, threshold
 from counterlend_models.monitors.windows import one_each
 
-_Kind = Literal["declines_approved", "approvals_declined", "referrals_approved"]
 _REFERENCE_DAYS = 365
 _MATERIAL_RISE, _MATERIAL_FACTOR = 0.02, 1.5
 # Referrals are for people to decide, and recent ones are still open, so their rate never alerts.
@@ -28,7 +26,7 @@ _ACTION = (
 )
 
 
-def _cases(book: Book) -> dict[_Kind, tuple[BoolArray, BoolArray]]:
+def _cases(book: Book) -> dict[OverrideKind, tuple[BoolArray, BoolArray]]:
     """Who could have been overridden, and who was. A draw or a revision is no person's choice."""
     log = book.log
     plain, approved = ~book.revised & ~log.overridden, log.manual & log.approved

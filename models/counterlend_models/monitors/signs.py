@@ -7,13 +7,23 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, Columns, FloatArray, expit, take_rows
+from counterlend_models.arrays import (
+    Z_95,
+    BoolArray,
+    Columns,
+    FloatArray,
+    expit,
+    rarer_count,
+    take_rows,
+)
 from counterlend_models.bundle import Bundle
 from counterlend_models.causal.changes import round_step
-from counterlend_models.causal.effects import Z_95
 from counterlend_models.causal.interventions import move
-from counterlend_models.causal.logistic import fit_linear, normal_scores, with_intercept
-from counterlend_models.causal.support import figure
+from counterlend_models.causal.logistic import (
+    normal_scores,
+    unseen_residuals,
+    with_intercept,
+)
 from counterlend_models.evaluation.inference import two_sided
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.monitors.alerts import MIN_NAMED, Alert
@@ -21,7 +31,7 @@ from counterlend_models.monitors.book import Book
 from counterlend_models.monitors.drift_results import Probe, Signs
 from counterlend_models.monitors.significance import threshold
 from counterlend_models.monitors.windows import MIN_CURRENT, Applicants, Vintages, one_each
-from counterlend_models.wording import counted
+from counterlend_models.wording import counted, figure
 
 _PROBED_ROWS, _MOST_LEVELS = 2_000, 10
 _MIN_PER_OUTCOME, _ROWS_PER_TERM = 30, 10
@@ -144,7 +154,7 @@ def _against_outcomes(bundle: Bundle, book: Book, vintages: Vintages) -> Iterato
     log, features = book.log, bundle.product.feature_set
     rows = one_each(log, vintages.current & log.sampled & log.labels.known)
     defaulted, pd = log.labels.defaulted[rows], book.pd[rows]
-    if min(defaulted.sum(), (~defaulted).sum()) < _MIN_PER_OUTCOME:
+    if rarer_count(defaulted) < _MIN_PER_OUTCOME:
         return
     # A formula moves with its inputs, so it is neither probed nor held fixed.
     terms = {name: block for name, block in book.terms(rows).items() if name in features.supplied}
@@ -179,18 +189,14 @@ def partial_slopes(
     where there are too few loans, or the controls nearly determine the treatment.
     """
     count = len(treatment)
-    if min(defaulted.sum(), (~defaulted).sum()) < _MIN_PER_OUTCOME or not np.ptp(treatment):
+    if rarer_count(defaulted) < _MIN_PER_OUTCOME or not np.ptp(treatment):
         return None
     curved = [block[:, 0] ** 2 for block in controls]
     design = with_intercept(np.zeros(count), *controls, *curved)
     if count < _ROWS_PER_TERM * design.shape[1]:
         return None
-    left = np.column_stack([treatment, pd, defaulted])
-    targets, odd = left.copy(), np.arange(count) % 2 == 1
-    for fold in odd, ~odd:
-        fit = fit_linear(design, targets, (~fold).astype(float), penalty=1.0)
-        left[fold] -= (design @ fit)[fold]
-    v, of_pd, of_default = left.T
+    targets = np.column_stack([treatment, pd, defaulted])
+    v, of_pd, of_default = unseen_residuals(design, targets, np.arange(count) % 2, penalty=1.0).T
     if v.var() < _MIN_UNEXPLAINED * treatment.var():
         return None
     response, effect = v @ of_pd / (v @ v), v @ of_default / (v @ v)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray, rarer_count
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.monitors.book import Addition, Book, add_terms
@@ -29,7 +29,7 @@ class Compared:
     @property
     def controls(self) -> list[FloatArray]:
         """As many features as the defaults can carry. They absorb the model's standing errors."""
-        room = min(self.defaulted.sum(), (~self.defaulted).sum()) / _DEFAULTS_PER_TERM
+        room = rarer_count(self.defaulted) / _DEFAULTS_PER_TERM
         widths = np.cumsum([block.shape[1] for block in self.terms.values()])
         kept = list(self.terms.values())[: int((widths <= room).sum())]
         return [self.risk - self.risk.mean(), *kept]
@@ -40,12 +40,12 @@ def compared_loans(book: Book, vintages: Vintages, among: BoolArray) -> Compared
     require_two_windows(book, vintages)
     rows = one_each(log, among & log.labels.known & (vintages.current | vintages.reference))
     defaulted, recent = log.labels.defaulted[rows], vintages.current[rows]
-    if min(recent.sum(), (~recent).sum()) < _MIN_LOANS:
+    if rarer_count(recent) < _MIN_LOANS:
         raise NotIdentifiedError(
             f"Too few matured loans to compare: {(~recent).sum():,} earlier and {recent.sum():,} "
             f"recent, where each window needs {_MIN_LOANS}."
         )
-    if min(defaulted.sum(), (~defaulted).sum()) < _MIN_PER_OUTCOME:
+    if rarer_count(defaulted) < _MIN_PER_OUTCOME:
         raise NotIdentifiedError(
             f"A comparison needs {_MIN_PER_OUTCOME} defaults and {_MIN_PER_OUTCOME} good loans, "
             f"and there are {defaulted.sum():,} and {(~defaulted).sum():,}."

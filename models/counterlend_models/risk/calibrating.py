@@ -29,7 +29,7 @@ class HeldOut:
         log_odds = slope * self.margins + intercept
         if slope <= 0:
             log_odds[:] = logit(np.average(self.defaulted, weights=self.weights, keepdims=True))
-        each = log_losses(self.defaulted.astype(np.float64), log_odds)
+        each = log_losses(self.defaulted, log_odds)
         return np.asarray(each * self.weights / self.weights.mean())
 
     def calibration(self, method: str) -> Calibration:

@@ -84,10 +84,6 @@ def auc(*, score: FloatArray, defaulted: BoolArray, weights: FloatArray | None =
     return Ranking(score=score, defaulted=defaulted, weights=weights).auc
 
 
-def ks(*, score: FloatArray, defaulted: BoolArray, weights: FloatArray | None = None) -> float:
-    return Ranking(score=score, defaulted=defaulted, weights=weights).ks
-
-
 def brier(*, pd: FloatArray, defaulted: BoolArray, weights: FloatArray | None = None) -> float:
     """The mean squared gap between PD and outcome."""
     return float(np.average((pd - defaulted) ** 2, weights=_checked_weights(pd, weights)))

@@ -15,6 +15,7 @@ from counterlend_models.encoding import RARE, Encoder
 from counterlend_models.forest import Forest
 from counterlend_models.risk.calibration import Calibration
 from counterlend_models.risk.scorecard import Scorecard
+from counterlend_models.wording import plural
 
 
 class RiskModel(Document):
@@ -47,7 +48,7 @@ class RiskModel(Document):
 
     @property
     def description(self) -> str:
-        features = f"{len(self.used)} feature{'s' * (len(self.used) != 1)}"
+        features = f"{len(self.used)} {plural(len(self.used), 'feature')}"
         return {
             "xgboost": f"{self.forest.trees} trees of depth {self.forest.depth} on {features}",
             "scorecard": f"a scorecard of {features}",

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, logit, ndtr
+from scipy.special import expit, logit
 
-from counterlend_models.arrays import BoolArray, FloatArray, IntArray, effective_count
+from counterlend_models.arrays import BoolArray, FloatArray, IntArray, effective_count, rarer_count
 from counterlend_models.causal.logistic import log_losses
+from counterlend_models.evaluation.inference import two_sided
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.risk.findings import Estimate, Slice
 from counterlend_models.risk.metrics import Ranking, brier
@@ -31,7 +32,7 @@ class Scored:
 
     @property
     def can_rank(self) -> bool:
-        return bool(min(self.defaulted.sum(), (~self.defaulted).sum()) >= _MIN_FOR_AUC)
+        return rarer_count(self.defaulted) >= _MIN_FOR_AUC
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -58,7 +59,7 @@ class Scored:
 
     def figures(self) -> dict[str, Estimate]:
         auc = self.auc
-        losses = log_losses(self.defaulted.astype(np.float64), logit(self.pd))
+        losses = log_losses(self.defaulted, logit(self.pd))
         return {
             "auc": auc,
             "gini": Estimate(**{key: 2 * value - 1 for key, value in auc}),
@@ -75,7 +76,7 @@ class Scored:
         """The gap in AUC on the same loans, and its two-sided p-value, by DeLong's paired test."""
         gap = self.ranking.auc - other.ranking.auc
         error = float(np.linalg.norm(self.ranking.auc_influence - other.ranking.auc_influence))
-        p_value = 2 * ndtr(-abs(gap) / error) if error > 1e-12 else abs(gap) < 1e-12
+        p_value = two_sided(gap / error) if error > 1e-12 else abs(gap) < 1e-12
         return _normal(gap, error, -1, 1), float(p_value)
 
     def curves(self) -> tuple[list[tuple[float, float]], list[tuple[float, float]]]:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from counterlend_models.arrays import FloatArray, Matrix, expit, logit
+from counterlend_models.causal.logistic import log_losses
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.risk.binning import bin_levels, bin_numbers
 from counterlend_models.risk.calibrating import HeldOut
@@ -113,9 +114,9 @@ def _regress(evidence: FloatArray, rows: Rows) -> tuple[float, FloatArray]:
         slopes = beta[1:]
         z = beta[0] + slopes @ evidence
         residual = rows.weights * (expit(z) - rows.defaulted)
-        value = rows.weights @ (np.logaddexp(0, z) - rows.defaulted * z)
+        value = rows.weights @ log_losses(rows.defaulted, z)
         gradient = np.r_[residual.sum(), evidence @ residual + _RIDGE * slopes]
-        return (value + _RIDGE / 2 * slopes @ slopes) / len(z), gradient / len(z)
+        return float(value + _RIDGE / 2 * slopes @ slopes) / len(z), gradient / len(z)
 
     rate = np.average(rows.defaulted, weights=rows.weights, keepdims=True)
     start = np.r_[logit(rate), np.zeros(len(evidence))]

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.model_selection import train_test_split
 
-from counterlend_models.arrays import BoolArray, DateArray
+from counterlend_models.arrays import BoolArray, DateArray, rarer_count
 from counterlend_models.errors import NotIdentifiedError
 
 TEST_SHARE = 0.2
@@ -19,12 +19,12 @@ def unseen_rows(*, defaulted: BoolArray, dates: DateArray | None, seed: int) -> 
         later_share = 1 - (np.cumsum(counts) - counts) / len(dates)
         if len(days) > 1:
             unseen = dates >= days[1 + np.abs(later_share[1:] - TEST_SHARE).argmin()]
-    elif _fewer(defaulted) >= _MIN_PER_OUTCOME:
+    elif rarer_count(defaulted) >= _MIN_PER_OUTCOME:
         _, rows = train_test_split(
             np.arange(len(unseen)), test_size=TEST_SHARE, stratify=defaulted, random_state=seed
         )
         unseen[rows] = True
-    if _fewer(defaulted[unseen]) < _MIN_PER_OUTCOME:
+    if rarer_count(defaulted[unseen]) < _MIN_PER_OUTCOME:
         which = "a fifth of the loans" if dates is None else "the latest loans, by outcome.date"
         raise NotIdentifiedError(
             f"Validation keeps back {which}, and needs {_MIN_PER_OUTCOME} defaults and "
@@ -32,7 +32,3 @@ def unseen_rows(*, defaulted: BoolArray, dates: DateArray | None, seed: int) -> 
             f"defaults and {(~defaulted).sum():,} good loans."
         )
     return unseen
-
-
-def _fewer(defaulted: BoolArray) -> int:
-    return int(min(defaulted.sum(), (~defaulted).sum()))

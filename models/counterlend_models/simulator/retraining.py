@@ -65,8 +65,7 @@ def first_model(lender: Lender, rng: np.random.Generator) -> RiskModel:
 
 def expected_profit(product: Product, applicants: Applicants) -> FloatArray:
     """What an offer to each applicant is truly worth, after take-up."""
-    pd, economics = applicants.true_pd, product.economics
-    per_unit = economics.margin * (1 - pd) - economics.loss_given_default * pd
+    per_unit = product.economics.profit_per_unit(applicants.true_pd)
     profit: FloatArray = Behaviour().take_up * applicants.columns["loan_amount"] * per_unit
     return profit
 
