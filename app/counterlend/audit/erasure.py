@@ -10,7 +10,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from dateutil.relativedelta import relativedelta
 
-from counterlend.audit.holds import IN_FORCE, TURN, is_held
+from counterlend.audit.holds import IN_FORCE, NAMES_THE_SUBJECT, TURN, is_held
 from counterlend.audit.subjects import Subject, applications_of, asked_about
 from counterlend.database.actions import Actor
 from counterlend.database.audit_tables import legal_holds
@@ -149,9 +149,8 @@ def _purge_unattached(
 
 
 def _about_held() -> sa.ColumnElement[bool]:
-    hold, row = legal_holds.c, decisions.c
-    covers = (hold.subject == row.applicant_token) | (hold.subject == row.application_key)
-    held = sa.select(row.product, row.features).join_from(legal_holds, decisions, covers)
+    row = decisions.c
+    held = sa.select(row.product, row.features).join_from(legal_holds, decisions, NAMES_THE_SUBJECT)
     return sa.tuple_(counterfactuals.c.product, counterfactuals.c.features).in_(
         held.where(IN_FORCE)
     )

@@ -16,6 +16,9 @@ from counterlend.errors import NotFoundError
 # Holds and erasures take turns, so that nothing is erased after its hold was confirmed.
 TURN = "erasure"
 IN_FORCE = legal_holds.c.lifted_at.is_(None)
+NAMES_THE_SUBJECT = (legal_holds.c.subject == decisions.c.applicant_token) | (
+    legal_holds.c.subject == decisions.c.application_key
+)
 
 
 def place_hold(database: Database, actor: Actor, target: Subject | str, reason: str) -> list[int]:
@@ -61,9 +64,5 @@ def list_holds(database: Database) -> list[dict[str, Any]]:
 def is_held() -> sa.Exists:
     """A condition on a row of `decisions`."""
     hold, row = legal_holds.c, decisions.c
-    covers = sa.or_(
-        hold.subject.is_(None),
-        hold.subject == row.applicant_token,
-        hold.subject == row.application_key,
-    )
+    covers = hold.subject.is_(None) | NAMES_THE_SUBJECT
     return sa.exists().where(IN_FORCE, hold.product == row.product, covers)

@@ -5,14 +5,13 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from counterlend.outcomes.events import IsoDate
+from counterlend.outcomes.questions import AsOf
 
 
 class DriftOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    as_of: IsoDate | None = Field(
-        default=None, description="Use only what was recorded by the end of this day, in UTC."
-    )
+    as_of: AsOf = None
     days: int | None = Field(
         default=None,
         ge=1,

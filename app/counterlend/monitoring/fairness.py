@@ -1,8 +1,8 @@
 """The fairness report, from the stored log."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 import orjson
@@ -12,15 +12,14 @@ from dateutil.relativedelta import relativedelta
 
 from counterlend.charts.states import CODES, are_states
 from counterlend.clock import Clock
-from counterlend.database.bulk import find_rows
 from counterlend.database.connection import Database
 from counterlend.database.decision_tables import decisions
 from counterlend.database.outcome_tables import reviews
 from counterlend.monitoring.fairness_questions import FairnessOptions
-from counterlend.outcomes.frames import stored_keys
 from counterlend.outcomes.inputs import as_columns, decode_features
 from counterlend.outcomes.log import load_log
-from counterlend.outcomes.period import READ_SECONDS, Period, start_of
+from counterlend.outcomes.period import READ_SECONDS, Period
+from counterlend.outcomes.stored_features import stored_texts
 from counterlend.validation import validated
 from counterlend_models.arrays import Columns, normalise_level
 from counterlend_models.assessment import REFER, VERDICTS
@@ -39,20 +38,6 @@ _WAITING = len(VERDICTS)
 # The first digits of a decision's id are its time.
 _TIME = pl.col("time").str.replace_all("-", "", literal=True).str.head(15).str.to_integer(base=16)
 _POSTAL_CODES = {spelling: code.lower() for spelling, code in CODES.items()}
-
-
-@dataclass(frozen=True, slots=True)
-class _Window(Period):
-    mode: str = "live"
-
-    def decisions(self, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
-        row = decisions.c
-        return sa.select(*columns).where(
-            row.product == self.product.name,
-            row.mode == self.mode,
-            row.recorded_at >= start_of(self.since or date.min),
-            row.recorded_at < self.end,
-        )
 
 
 def fairness_job(
@@ -75,16 +60,14 @@ def fairness_job(
     return report
 
 
-def _window(period: Period, asked: FairnessOptions) -> _Window:
+def _window(period: Period, asked: FairnessOptions) -> Period:
     """Calibration needs as many days again, from before the horizon."""
     months = period.product.outcome.horizon_months + _REPORTING_MONTHS
     first = period.as_of - timedelta(days=asked.days) - relativedelta(months=months, day=1)
-    return _Window(
-        period.product, period.as_of, since=first, mode="shadow" if asked.shadow else "live"
-    )
+    return replace(period, since=first, mode="shadow" if asked.shadow else "live")
 
 
-def _load(connection: sa.Connection, window: _Window) -> tuple[DecisionLog, Latest, pl.DataFrame]:
+def _load(connection: sa.Connection, window: Period) -> tuple[DecisionLog, Latest, pl.DataFrame]:
     """Also each application's time and key, and the sequence of its latest revision."""
     row = decisions.c
     reviewed = sa.exists().where(
@@ -134,13 +117,9 @@ def _respelled(grouping: Grouping, spellings: dict[str, str]) -> Grouping:
 
 def _features(connection: sa.Connection, product: Product, keys: pl.DataFrame) -> Columns | None:
     """Of these revisions, in their order."""
-    row, features = decisions.c, product.feature_set
-    by, needed = [row.application_key, row.sequence], features.with_inputs(control_names(product))
-    batches = []
+    features, batches = product.feature_set, []
+    needed = features.with_inputs(control_names(product))
     for batch in keys.iter_slices(_KEYS_PER_QUERY):
-        wanted = list(zip(stored_keys(batch["application_key"]), batch["sequence"], strict=True))
-        found = find_rows(connection, [*by, row.features], by, wanted)
-        stored = {(key, sequence): text for key, sequence, text in found}
-        texts = pl.Series([*map(stored.get, wanted)], dtype=pl.String)
-        batches.append(pl.select(decode_features(pl.lit(texts), features, needed)).to_series())
-    return as_columns(pl.concat(batches)) if batches else None
+        texts = stored_texts(connection, batch, [decisions.c.features])
+        batches.append(texts.select(decode_features(pl.col("features"), features, needed)))
+    return as_columns(pl.concat(batches).to_series()) if batches else None

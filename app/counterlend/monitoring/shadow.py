@@ -15,6 +15,7 @@ from counterlend.database.ids import first_id_at
 from counterlend.database.statements import insert_into
 from counterlend.decisions.records import Decision
 from counterlend.decisions.walking import walk_decisions
+from counterlend.monitoring.activity import SETTLED_AFTER
 from counterlend.releases.bundles import find_bundle
 from counterlend.releases.definitions import model_inputs
 from counterlend.releases.release import Release
@@ -25,8 +26,6 @@ from counterlend_models.features import FeatureSet
 
 # Decisions from just before its training give a first comparison, and cannot have taught it.
 _HEAD_START = timedelta(days=28)
-# Longer than any decision waits for its commit, and than replicas' clocks differ.
-_OVERLAP = timedelta(minutes=5)
 
 
 class Challenger(NamedTuple):
@@ -95,7 +94,7 @@ def _unscored(connection: sa.Connection, challenger: Challenger) -> sa.ColumnEle
     reached = connection.scalar(
         sa.select(row.recorded_at).where(row.id == last.limit(1).scalar_subquery())
     )
-    start = reached - _OVERLAP if reached else challenger.trained_at - _HEAD_START
+    start = reached - SETTLED_AFTER if reached else challenger.trained_at - _HEAD_START
     scored = sa.exists().where(scores_of(challenger), score.decision_id == row.id)
     return sa.and_(
         row.product == challenger.product,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import sqlalchemy as sa
 
@@ -23,6 +23,7 @@ class Period:
     as_of: date
     since: date | None = None  # leaves out earlier decisions
     share: float = 1.0  # of applications, picked by their keys
+    mode: Literal["live", "shadow"] = "live"  # shadow decisions were never acted on
 
     @classmethod
     def of(cls, connection: sa.Connection, clock: Clock, name: str, as_of: date | None) -> Self:
@@ -45,14 +46,12 @@ class Period:
 
     @property
     def measured(self) -> str:
-        """What a default rate from the log means, in the words used for a model's PD."""
-        return f"default within {self.product.outcome.horizon_months} months"
+        return self.product.outcome.measured
 
     def decisions(self, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
-        """Shadow decisions were never acted on, so they stay out."""
         row = decisions.c
         query = sa.select(*columns).where(
-            row.product == self.product.name, row.mode == "live", row.recorded_at < self.end
+            row.product == self.product.name, row.mode == self.mode, row.recorded_at < self.end
         )
         return query.where(row.recorded_at >= start_of(self.since)) if self.since else query
 

@@ -1,20 +1,21 @@
 """What may be asked of a report. Workers import this, so it needs nothing heavy."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from counterlend.outcomes.events import IsoDate
 
 type ReportKind = Literal["holdout", "cutoff"]
+AsOf = Annotated[
+    IsoDate | None, Field(description="Use only what was recorded by the end of this day, in UTC.")
+]
 
 
 class ReportOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    as_of: IsoDate | None = Field(
-        default=None, description="Use only what was recorded by the end of this day, in UTC."
-    )
+    as_of: AsOf = None
     max_default_rate: float | None = Field(
         default=None, gt=0, le=1, description="`cutoff`: a ceiling for the recommendation."
     )

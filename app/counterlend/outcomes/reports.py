@@ -30,6 +30,7 @@ from counterlend_models.holdout.cutoffs import (
 )
 from counterlend_models.holdout.report import HoldoutReport, holdout_report
 from counterlend_models.product import Product
+from counterlend_models.wording import plural
 
 _ERASED = decisions.c.erased_at.is_not(None).label("erased")
 
@@ -168,7 +169,7 @@ def _purpose(product: Product) -> list[str]:
 
 def _other_meanings(connection: sa.Connection, versions: Versions, loaded: Loaded) -> list[str]:
     """Models whose PD is not the chance of what the log measures."""
-    measured, by_meaning = versions.period.measured, dict[str, list[int]]()
+    measured, by_meaning = versions.period.product.outcome.measured, dict[str, list[int]]()
     for version in versions.among(loaded, loaded.log.labels.matured):
         meaning = versions.bundle(connection, version).training["pd_meaning"]
         by_meaning.setdefault(meaning, []).append(version)
@@ -181,4 +182,4 @@ def _other_meanings(connection: sa.Connection, versions: Versions, loaded: Loade
 
 
 def _named(versions: list[int]) -> str:
-    return f"model version{'s' * (len(versions) > 1)} {', '.join(map(str, versions))}"
+    return f"model {plural(len(versions), 'version')} {', '.join(map(str, versions))}"
