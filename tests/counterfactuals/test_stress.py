@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 from dateutil.relativedelta import relativedelta
 
-from counterlend.counterfactuals.portfolios import stress_book
+from counterlend.counterfactuals.portfolios import stress_book, stress_tape
+from counterlend.counterfactuals.scenario import Scenario
 from counterlend.errors import InvalidInputError
 from tests.support.bank import NAME, RISKY, simulated_applications
 from tests.support.commands import invoke
@@ -17,6 +18,15 @@ ROUTE = f"/v1/products/{NAME}/stress"
 def report(bank, application_id, event, on):
     outcome = {"application_id": application_id, "event": event, "occurred_on": on}
     assert bank.post({"product": NAME, "outcomes": [outcome]}, path="/v1/outcomes").is_success
+
+
+def test_a_tape_says_what_was_left_out_and_what_the_model_has_not_seen(bank, tmp_path):
+    rows = pl.DataFrame([row["features"] for row in simulated_applications(30)])
+    text = rows.with_columns(employment=pl.lit("EMP-1")).write_csv()
+    (tmp_path / "t.csv").write_text(text + "Total" + "," * (rows.width - 1))
+    _, notes = stress_tape(bank.database, NAME, Scenario(**SCENARIO), tmp_path / "t.csv")
+    assert "Left out 1: totals row." in notes
+    assert "In 30 rows, employment has a value that was rare or unseen in training." in notes
 
 
 def test_the_book_a_tape_and_the_single_answers_agree(bank, tmp_path):

@@ -143,19 +143,19 @@ def test_a_restore_replaces_nothing(taken, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    "damage",
+    ("damage", "cause"),
     [
-        lambda _: b"",
-        lambda content: content[:-100],
-        lambda content: content[:5_000] + bytes([content[5_000] ^ 1]) + content[5_001:],
-        lambda content: content.replace(b"counterlend.db", b"counterlend.dx"),
-        lambda content: content.replace(b"backup.json", b"backup.jsox"),
+        (lambda _: b"", "cut short at 0 bytes"),
+        (lambda content: content[:-100], "cut short"),
+        (lambda content: content[:5_000] + bytes([content[5_000] ^ 1]) + content[5_001:], ""),
+        (lambda content: content.replace(b"counterlend.db", b"counterlend.dx"), ""),
+        (lambda content: content.replace(b"backup.json", b"backup.jsox"), "at its top"),
     ],
     ids=["empty", "cut short", "one bit", "no database", "another zip"],
 )
-def test_a_damaged_backup_restores_nothing(taken, tmp_path, damage):
+def test_a_damaged_backup_restores_nothing(taken, tmp_path, damage, cause):
     (tmp_path / "bad.zip").write_bytes(damage(taken.read_bytes()))
-    with pytest.raises(InvalidInputError, match="damaged"):
+    with pytest.raises(InvalidInputError, match=f"damaged.*{cause}"):
         restore(Settings(tmp_path / "home"), ACTOR, tmp_path / "bad.zip")
     assert names(tmp_path / "home") == []
 

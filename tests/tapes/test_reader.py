@@ -81,6 +81,7 @@ SAVED = {
     "empty rows": CLEAN.replace("\n0123", "\n\n  \n,,,,\n0123") + "\n\n",
     "two files joined": CLEAN.replace("\n0123", f"\n{HEADER}\n0123"),
     "totals": CLEAN + "Total,2100.5,,,\n",
+    "totals and averages": CLEAN + "Total,2100.5,,,\nAverage:,1050.25,10.2,,\n",
     "footnote": CLEAN + "\nAll amounts in dollars\n",
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "case and spaces": CLEAN.replace(",", " , ").replace("amount", "AMOUNT"),
@@ -249,6 +250,35 @@ def test_an_unquoted_comma_cannot_shift_values_into_an_empty_last_column(read):
 @pytest.mark.parametrize("ids", [["SUM-1", "SUM-2"], ["Total", "Other", "Total"], ["Total x"] * 9])
 def test_loans_that_only_look_like_totals_are_kept(read, ids):
     assert read("id,x\n" + "".join(f"{name},1\n" for name in ids)).texts("id").tolist() == ids
+
+
+@pytest.mark.parametrize(
+    "rows", ["Good,1\nAverage,2\n", "Good,1\nAverage,2\nPoor,3\nAverage,\n", "Pay,1\nCar Total,2\n"]
+)
+@pytest.mark.parametrize("foot", ["", "Total,9\n"])
+def test_levels_that_only_look_like_summaries_are_kept(read, rows, foot):
+    assert len(read(f"grade,x\n{rows}{foot}")) == rows.count("\n")
+
+
+@pytest.mark.parametrize("group", [3, 199])
+def test_subtotals_are_left_out_also_at_the_start_of_a_batch(read, monkeypatch, group):
+    monkeypatch.setattr(delimited, "BATCH_CELLS", 1)
+    body = "".join(f"7,{name},1\n" * group + f",{name} Total,{group}\n" for name in ("N", "S"))
+    tape = read(f"id,branch,x\n{body},Grand Total,{2 * group}\n")
+    assert tape.numbers("x").tolist() == [1] * 2 * group
+    assert tape.left_out == {"subtotal row": 2, "totals row": 1}
+
+
+@pytest.mark.parametrize(("last", "rows"), [(',"1,206.00",', 12), (",1200,", 13), ("M,1206,", 13)])
+def test_a_last_row_of_sums_needs_no_label(read, last, rows):
+    tape = read("id,amount,rate\n" + "L,100.5,7\n" * 12 + last)
+    assert len(tape.numbers("amount")) == rows
+    assert tape.left_out == ({"totals row": 1} if rows == 12 else {})
+
+
+def test_control_characters_do_not_make_a_short_file_utf_16(read):
+    tape = read("application_id,event,occurred_on\n\x1b[32mA-1\x1b[0m,funded,2024-01-02\n")
+    assert tape.texts("event").tolist() == ["funded"]
 
 
 def test_short_rows_are_padded_only_on_request(read):

@@ -1,3 +1,4 @@
+import gzip
 import json
 import pickle
 from pathlib import Path
@@ -215,7 +216,8 @@ def test_models_that_cannot_be_served_faithfully_are_refused():
 
 def test_a_score_table_goes_live_with_no_tape_and_meets_its_cutoffs_exactly(office):
     file = office.file(product({}, features=BUREAU))
-    printed = office.run("import-model", file, office.write("t.csv", TABLE), "--promote")
+    (table := office.folder / "t.csv.gz").write_bytes(gzip.compress(TABLE.encode()))
+    printed = office.run("import-model", file, table, "--promote")
     assert "No tape was given" in printed
     assert "1.10%" in office.logged("report.html")[0].read_text()
     ficos = [300, 579.5, 580, 670, 739, 740, 999, None]
@@ -235,6 +237,9 @@ def test_a_score_table_goes_live_with_no_tape_and_meets_its_cutoffs_exactly(offi
     "text",
     [
         "FICO;PD\n740+;1,1%\n670-739;15%\n580 to 669;30%\n300–579;45%\nNo score;20%\n",
+        "FICO Band,PD\n<580,45%\n580-669,30%\n670-739,15%\n≥ 740,1.1%\nNo score,20%\n",
+        "Credit score,PD\n740 and over,.011\n739-670,.15\n669-580,.3\n579 or less,.45\n,.2\n",
+        TABLE + "\nSource: the bureau's odds chart\n",
         "Min,Max,Default rate (%)\n300,579,45\n580,669,30\n670,739,15\n740,,1.1\n,,20\n",
     ],
 )
@@ -258,6 +263,8 @@ def test_a_table_as_people_type_it_is_the_same_table(tmp_path, text):
         ("300", "350", "no PD below 350"),
         (",0.2\n", "", "a row with a PD and an empty score"),
         ("pd", "pd %", "fractions or percents"),
+        ("740", ">739", "row 5: write the band as"),
+        ("300", "<250", "row 2: the band has no lowest score"),
         ("pd", "other", "no score table"),
     ],
 )

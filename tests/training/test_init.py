@@ -105,13 +105,19 @@ def test_an_existing_file_is_kept(init, tape, tmp_path):
         ("--outcome status --treatment applicantAge", "protected"),
         ("--outcome status --amount job", "column 'job': not a number"),
         ("--outcome status --tape decimals=,", "Did you mean 'decimal'"),
-        ("--outcome status --name ../p", "letters, digits"),
+        ("--outcome status --name ../p", "cannot name a product"),
         ("", "Give --outcome"),
     ],
 )
 def test_wrong_options_are_explained(init, tape, options, cause):
     with pytest.raises(InvalidInputError, match=cause):
         init(tape, *options.split())
+
+
+def test_an_empty_outcome_is_called_empty(init, tmp_path):
+    (tmp_path / "t.csv").write_text("x,status\n1,\n2,\n")
+    with pytest.raises(InvalidInputError, match="status is empty in every row"):
+        init(tmp_path / "t.csv", "--outcome", "status")
 
 
 def test_one_is_not_taken_for_default_in_a_column_called_paid(init, tmp_path):

@@ -35,10 +35,10 @@ class Manifest(BaseModel):
 
 
 class NotABackupError(InvalidInputError):
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, cause: str = "") -> None:
         super().__init__(
             f"{file} is damaged, or is not a backup that this version of Counterlend can read. "
-            "Nothing was restored."
+            + " ".join(filter(None, [cause, "Nothing was restored."]))
         )
 
 
@@ -54,7 +54,15 @@ def pack(file: Path, members: Mapping[str, Path], taken_at: datetime) -> None:
 def unpack(file: Path, folder: Path) -> Manifest:
     """zipfile checks each member's checksum, holds it to its stated size and to the folder."""
     try:
+        with file.open("rb") as stream:
+            if not zipfile.is_zipfile(stream):
+                cause = f"It is no zip file, or was cut short at {file.stat().st_size:,} bytes."
+                raise NotABackupError(file, cause)
         with zipfile.ZipFile(file) as archive:
+            if _MANIFEST not in archive.namelist():
+                raise NotABackupError(
+                    file, f"It has no {_MANIFEST} at its top. Give the zip as `backup` wrote it."
+                )
             if archive.getinfo(_MANIFEST).file_size > _MAX_MANIFEST_BYTES:
                 raise NotABackupError(file)
             manifest = Manifest.model_validate_json(archive.read(_MANIFEST))

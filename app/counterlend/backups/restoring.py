@@ -18,7 +18,7 @@ from counterlend.database.control_tables import products
 from counterlend.database.decision_tables import decisions
 from counterlend.database.migrate import migrate
 from counterlend.disk import seal, sync
-from counterlend.errors import ConflictError, NotFoundError
+from counterlend.errors import ConflictError, InvalidInputError, NotFoundError
 from counterlend.releases.changes import set_paused
 from counterlend.releases.release import live_release
 from counterlend.settings import Settings
@@ -35,6 +35,8 @@ class Restored:
 
 def restore(settings: Settings, actor: Actor, file: Path) -> Restored:
     """Everything is unpacked, checked and upgraded aside, and only then moved into place."""
+    if file.is_dir():
+        raise InvalidInputError(f"{file} is a folder. Give the zip file that `backup` wrote.")
     if not file.is_file():
         raise NotFoundError(f"There is no file {file}.")
     with contextlib.closing(Database(settings)) as database:

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from counterlend.cli.terminal import AsJson, ProductArgument, print_json, print_table, progress
+from counterlend.cli.terminal import (
+    AsJson,
+    ProductArgument,
+    note,
+    print_json,
+    print_table,
+    progress,
+)
 from counterlend.cli.workspace import Workspace
 from counterlend.errors import InvalidInputError
 
@@ -44,12 +51,15 @@ def stress(
         kinds = live_release(connection, name).product.feature_set.kinds
     intervention = _intervention({"times": times or [], "by": by or [], "to": to or []}, kinds)
     scenario = validated(Scenario, intervention=intervention, segment=segment)
+    notes: list[str] = []
     with progress() as step:
         step("Stressing the loans")
         if tape is None:
             result = stress_book(workspace.database, workspace.clock, name, scenario.model_dump())
         else:
-            result = stress_tape(workspace.database, name, scenario, tape)
+            result, notes = stress_tape(workspace.database, name, scenario, tape)
+    for line in notes:
+        note(line)
     (print_json if as_json else _show)(result)
 
 

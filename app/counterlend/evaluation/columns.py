@@ -13,6 +13,7 @@ from counterlend.tapes.tape import ColumnKind, Tape
 from counterlend_models.arrays import LARGEST, FloatArray, IntArray
 from counterlend_models.evaluation.partialling import level_codes
 
+_FEW_CODES = 20
 # Each with the months in a step. As a number, 2.2024 would come after 1.2025.
 _PERIOD_FORMS = {
     r"^(?<year>\d{4})[ -]?q(?<step>[1-4])$": 3,
@@ -83,6 +84,9 @@ def _best(tape: Tape, name: str, *kinds: ColumnKind, fallback: bool = False) -> 
         faults = checked.faults.count()
         if not faults:
             return checked.values
-        if checked.values.count() > (4 if fallback else 1) * faults:
+        read = checked.values.drop_nulls()
+        # Codes repeat. Amounts taken for a category would each be a level of their own.
+        may_be_codes = fallback and read.n_unique() <= max(len(read) / 2, _FEW_CODES)
+        if len(read) > (4 if may_be_codes else 1) * faults:
             likeliest.append((faults, kind))
     return tape.series(name, min(likeliest)[1]) if likeliest else None

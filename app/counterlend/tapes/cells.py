@@ -84,6 +84,8 @@ class Cells:
     left_out: dict[str, int] = field(default_factory=dict)
     # The numbers of the rows left out as remarks. One may be a record typed without separators.
     remarks: list[int] = field(default_factory=list)
+    # Where the last row could be sums with no label, the columns that it has figures in.
+    footed: list[str] = field(default_factory=list)
 
     def add_column(self, name: str) -> PackedColumn:
         check_width(len(self.names) + 1)

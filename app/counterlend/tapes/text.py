@@ -15,7 +15,7 @@ _USUAL = [
 def encoding_of(content: bytes, stated: str | None = None) -> str:
     """The codec that reads `content`. A byte-order mark may be left at the start of the text."""
     matches = charset_normalizer.from_bytes(
-        content, cp_isolation=[stated] if stated else _USUAL, threshold=1.0
+        content, cp_isolation=[stated] if stated else _USUAL, threshold=2.0
     )
     # The library can rank a code page above UTF-8, but text is never valid UTF-8 by accident.
     match = min(matches, key=lambda m: "utf_8" not in m.could_be_from_charset, default=None)

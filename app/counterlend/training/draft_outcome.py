@@ -106,6 +106,8 @@ def _states(
             f"{column} has over {MAX_STATUSES} different values, so it is no outcome. Name a "
             "status column, or write a product file with default_when."
         )
+    if counted.is_empty():
+        raise InvalidInputError(f"{column} is empty in every row, so it is no outcome.")
     spelling: dict[str, str] = {}
     for text in counted.sort("count", "status", descending=True)["status"]:
         spelling.setdefault(status_key(text), text)

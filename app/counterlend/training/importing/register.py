@@ -27,7 +27,7 @@ from counterlend_models.product import Product
 from counterlend_models.risk.calibrating import HeldOut
 from counterlend_models.risk.splits import unseen_rows
 
-_TABLES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".parquet", ".jsonl"}
+_TABLES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".jsonl"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,11 +82,16 @@ def _is_address(source: str) -> bool:
     return source.startswith("models:")
 
 
+def _is_table(path: Path) -> bool:
+    unpacked = path.with_suffix("") if path.suffix.lower() in (".gz", ".zip") else path
+    return unpacked.suffix.lower() in _TABLES
+
+
 def _read(database: Database, product: Product, request: Request) -> Imported:
     path = Path(request.source)
     if _is_address(request.source):
         content = ForeignModels(database.settings).xgboost_file(request.source, MAX_BYTES)
-    elif path.suffix.lower() in _TABLES:
+    elif _is_table(path):
         if request.features or request.levels:
             raise InvalidInputError("--features and --levels are for XGBoost models, not tables.")
         return import_score_table(path, product)

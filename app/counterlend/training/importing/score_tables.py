@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from counterlend.errors import InvalidInputError
+from counterlend.tapes.numbers import NOT_A_NUMBER
 from counterlend.tapes.reader import read_tape
 from counterlend.tapes.tape import Tape
 from counterlend.training.column_names import phrase
@@ -21,8 +22,18 @@ _PD = re.compile(r"pd|(default|bad) rate|probability( of default)?")
 _PERCENT = re.compile(r"(?i)%|percent|pct")
 _START = re.compile(r"(score )?(from|min|minimum|low|lower)( score)?|(score )?(band|range)|score")
 _END = re.compile(r"(score )?(to|max|maximum|high|upper)( score)?")
+_BUREAU = re.compile(r"^(fico|vantage|credit|bureau) ")
 _NO_SCORE = r"(?i)^\(?(no score|no hit|none|missing|unscored|thin file)\)?$"
-_RANGE = r"(?i)^(-?[\d.,]+)\s*(?:(?:-|–|—|to)\s*(-?[\d.,]+)|\+|or more|and (?:above|up))$"
+_SCORE = r"\s*(-?[\d.,]+)\s*"
+_BETWEEN = rf"(?i)^{_SCORE}(?:-|–|—|to){_SCORE}$"
+_UPWARD = [
+    rf"(?i)^{_SCORE}(?:\+|(?:or|and|&) (?:more|above|over|higher|up))$",
+    rf"^(?:>=|≥){_SCORE}$",
+]
+_DOWNWARD = [
+    rf"(?i)^(?:<=?|≤|below|under|less than|up to){_SCORE}$",
+    rf"(?i)^{_SCORE}(?:or|and|&) (?:less|below|under|lower)$",
+]
 _EXAMPLE = "one row for each band, with its lowest score under `score` and its PD under `pd`"
 
 
@@ -37,7 +48,7 @@ def import_score_table(path: Path, product: Product) -> Imported:
     tape = read_tape(path, expect=["score", "pd", feature], settings=settings)
     if len(tape) > MAX_BANDS:
         raise InvalidInputError(f"A score table may have at most {MAX_BANDS:,} rows: {_EXAMPLE}.")
-    (starts, ends), pds, rows = _bands(tape, feature), _pds(tape), tape.row_numbers
+    (starts, ends), pds, rows = _bands(tape, feature, spec.min), _pds(tape), tape.row_numbers
     unscored = np.isnan(starts)
     order = np.argsort(starts)[: (~unscored).sum()]
     if unscored.sum() > 1 or len(order) < 2:
@@ -74,32 +85,60 @@ def import_score_table(path: Path, product: Product) -> Imported:
 
 
 def _column(tape: Tape, pattern: re.Pattern[str], also: str = "") -> str | None:
-    found = [n for n in tape.names if pattern.fullmatch(phrase(_PERCENT.sub("", n)))]
+    phrases = {name: phrase(_PERCENT.sub("", name)) for name in tape.names}
+    found = [name for name, words in phrases.items() if pattern.fullmatch(words)]
+    if not found and not (also and also in tape):
+        found = [n for n, words in phrases.items() if pattern.fullmatch(_BUREAU.sub("", words))]
     if len(found) > 1:
         raise InvalidInputError(f"{tape.source} has both {found[0]} and {found[1]}. Keep one.")
     return found[0] if found else tape.find(also) if also and also in tape else None
 
 
-def _bands(tape: Tape, feature: str) -> tuple[FloatArray, FloatArray]:
-    """Each band's lowest score, and its highest where stated. `580-669` and `800+` are read."""
+def _no_table(tape: Tape, lacking: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"{tape.source} is no score table: no heading names its {lacking}. A table has {_EXAMPLE}."
+    )
+
+
+def _bands(tape: Tape, feature: str, least: float | None) -> tuple[FloatArray, FloatArray]:
+    """Each band's lowest score, and its highest where stated. `<580` starts at `least`."""
     if not (name := _column(tape, _START, feature)):
-        raise InvalidInputError(f"{tape.source} is no score table, which has {_EXAMPLE}.")
+        raise _no_table(tape, "scores")
     cell = pl.lit(tape.series(name, "text"))
-    is_range, is_blank = cell.str.contains(_RANGE), cell.str.contains(_NO_SCORE)
+    start = pl.coalesce(cell.str.extract(form) for form in (_BETWEEN, *_UPWARD))
+    ceiling = pl.coalesce(cell.str.extract(form) for form in _DOWNWARD)
+    has_no_start = cell.str.contains(_NO_SCORE) | ceiling.is_not_null()
     parts = pl.select(
-        start=pl.when(~is_blank).then(pl.coalesce(cell.str.extract(_RANGE, 1), cell)),
-        end=cell.str.extract(_RANGE, 2),
-        reworded=is_range | is_blank,
+        start=pl.when(~has_no_start).then(pl.coalesce(start, cell)),
+        end=pl.coalesce(cell.str.extract(_BETWEEN, 2), ceiling),
+        reworded=start.is_not_null() | has_no_start,
+        is_lowest=ceiling.is_not_null(),
     )
     end = _column(tape, _END)
     split = tape.with_columns({name: parts["start"], "band's end": parts["end"]})
-    starts = (split if parts["reworded"].any() else tape).numbers(name)
-    return starts, tape.numbers(end) if end else split.numbers("band's end")
+    source = split if parts["reworded"].any() else tape
+    if len(worded := source.checked(name, "number").faults.eq(NOT_A_NUMBER).arg_true()):
+        raise InvalidInputError(
+            f"{tape.source}, row {tape.row_numbers[worded[0]]}: write the band as its lowest "
+            "score, or like <580, 580-669, 740+ or No score."
+        )
+    starts, ends = source.numbers(name), split.numbers("band's end")
+    if (is_lowest := parts["is_lowest"].to_numpy()).any():
+        if least is None or (ends[is_lowest] < least).any():
+            raise InvalidInputError(
+                f"{tape.source}, row {tape.row_numbers[is_lowest.argmax()]}: the band has no "
+                f"lowest score. Write one, or give {feature} a min in that band under [features]."
+            )
+        starts[is_lowest] = least
+    # A table that starts with the best scores may write 850-740.
+    backward = ends < starts
+    starts[backward], ends[backward] = ends[backward], starts[backward]
+    return starts, tape.numbers(end) if end else ends
 
 
 def _pds(tape: Tape) -> FloatArray:
     if not (name := _column(tape, _PD)):
-        raise InvalidInputError(f"{tape.source} is no score table, which has {_EXAMPLE}.")
+        raise _no_table(tape, "PDs")
     signed = tape.series(name, "text").str.contains("[%％]").fill_null(False).to_numpy()  # noqa: RUF001
     pds = tape.numbers(name)
     if (absent := np.isnan(pds)).any():
