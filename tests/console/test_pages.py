@@ -7,6 +7,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from counterlend.console import formats
 from counterlend.console.rendering import MENU
 from counterlend.demo.history import History
 from counterlend.monitoring import refresh
@@ -106,6 +107,25 @@ def test_without_a_holdout_the_declines_page_claims_none_and_advises_no_loss(sql
     bank.clock.now += timedelta(seconds=1)
     bank.set_policy()
     assert "before the live release" in site.page("/declines")
+
+
+def test_a_figure_that_rounds_to_zero_has_no_minus_sign():
+    written = formats.decimal(-0.4, 0), formats.percent(-1e-5), formats.points(-1e-5)
+    assert written == ("0", "0.0%", "+0.0")
+    assert formats.decimal(-0.6, 0) == "−1"
+
+
+@pytest.mark.parametrize("may_have_seen", [True, False])
+def test_a_comparison_that_flatters_the_champion_says_so(sqlite_bank, bundle, may_have_seen):
+    facts = {"champion_version": 3, "champion_may_have_seen_test_rows": may_have_seen}
+    rival = {"training": bundle.training | facts, "metrics": bundle.metrics | {"champion_auc": 0.9}}
+    sqlite_bank.release(bundle.model_copy(update=rival), 2)
+    sqlite_bank.release(bundle, 3)
+    with Site(sqlite_bank) as site:
+        site.sign_in("analyst")
+        page = site.page("/releases", version=2)
+    assert "AUC on the same test rows" in page
+    assert ("would flatter it" in page) == ("AUC on its own test rows" in page) == may_have_seen
 
 
 def test_the_grid_is_drawn_whatever_its_applicants_are_called(sqlite_bank, bundle):

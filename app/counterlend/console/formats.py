@@ -8,7 +8,7 @@ _NONE = "–"
 
 
 def percent(share: float | None, places: int = 1) -> str:
-    return _written(share, f".{places}%")
+    return _written(share, f"z.{places}%")
 
 
 def stated(share: float) -> str:
@@ -19,17 +19,17 @@ def stated(share: float) -> str:
 
 def points(change: float | None, places: int = 1) -> str:
     """A change in a share, in percentage points."""
-    return _written(None if change is None else 100 * change, f"+.{places}f")
+    return _written(None if change is None else 100 * change, f"+z.{places}f")
 
 
 def number(amount: float | None) -> str:
     """A count, or money. Without amounts, money is a fraction of one loan."""
     is_small = amount is not None and abs(amount) < 100 and amount % 1
-    return _written(amount, ".3g" if is_small and abs(amount or 0) >= 0.001 else ",.0f")
+    return _written(amount, ".3g" if is_small and abs(amount or 0) >= 0.001 else "z,.0f")
 
 
 def decimal(amount: float | None, places: int = 2) -> str:
-    return _written(amount, f",.{places}f")
+    return _written(amount, f"z,.{places}f")
 
 
 def value(feature: object) -> str:

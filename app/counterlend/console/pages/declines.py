@@ -15,6 +15,7 @@ from counterlend_models.wording import counted
 # Fixed, so that the script can turn a pointer's position into a cut-off.
 _MARGIN = {"l": 64, "r": 16, "t": 30, "b": 56}
 _HEIGHT = 340
+_ROOM_FOR_A_LABEL = 0.15  # of the plot's width
 
 pages = Pages()
 
@@ -67,6 +68,9 @@ def _observed(report: Report, policy: Policy) -> Chart | None:
         ]
         rates, at = [one["default_rate"] for one in side], [one["predicted"] for one in side]
         traces.append(estimates(rates, at, name, colour))
+    labels = [_label(0, "Approved", BLUE), _label(policy.decline_from, "Declined", ORANGE)]
+    if policy.decline_from - policy.approve_below >= _ROOM_FOR_A_LABEL * right:
+        labels.append(_label(policy.approve_below, "Referred", SLATE))
     figure = make_figure(
         traces,
         x=share_axis("The model's PD") | {"range": [0, right]},
@@ -75,7 +79,7 @@ def _observed(report: Report, policy: Policy) -> Chart | None:
             _zone(policy.approve_below, policy.decline_from, "#f1f3f6"),
             _zone(policy.decline_from, right, "#fdf1e7"),
         ],
-        annotations=[_label(0, "Approved", BLUE), _label(policy.decline_from, "Declined", ORANGE)],
+        annotations=labels,
         height=_HEIGHT + 150,
     )
     counts = "applicants", "loans", "defaults", "predicted"
