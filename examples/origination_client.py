@@ -57,6 +57,8 @@ class Client:
 
     def __init__(self, *urls: str, key: str, patience: float = 60, timeout: float = 10) -> None:
         self._urls = [urlsplit(url.rstrip("/")) for url in urls]
+        if not urls or any(url.scheme not in _CONNECTIONS for url in self._urls):
+            raise ValueError("Give the service's address, such as http://localhost:8000")
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
         self._patience, self._timeout = patience, timeout
 
@@ -115,8 +117,17 @@ class Client:
 
 
 def main() -> None:
-    client = Client(*sys.argv[1:], key=os.environ["KEY"])
-    results = client.decide_all([json.loads(line) for line in sys.stdin if line.strip()])
+    if not (key := os.environ.get("KEY")):
+        sys.exit("Set KEY to an API key.")
+    try:
+        client = Client(*sys.argv[1:], key=key)
+        results = client.decide_all([json.loads(line) for line in sys.stdin if line.strip()])
+    except json.JSONDecodeError as error:
+        sys.exit(f"A line is not JSON: {error.msg} at column {error.colno}.")
+    except (ValueError, RefusedError) as error:
+        sys.exit(str(error))
+    except UnsettledError as error:
+        sys.exit(f"Not settled, so send the same file again: {error}")
     for result in results:
         print(json.dumps(result))
     if refused := sum("error" in result for result in results):
