@@ -99,4 +99,6 @@ def test_ids_are_uuids_that_sort_by_time(microseconds):
     earlier, later = (NOON + timedelta(microseconds=count) for count in microseconds)
     (first,), (second,) = new_ids(earlier, 1), new_ids(later, 1)
     assert first < first_id_at(later) <= second
+    several = new_ids(later, 20)
+    assert several == sorted(set(several))
     assert (str(uuid.UUID(first)), uuid.UUID(first).version) == (first, 7)

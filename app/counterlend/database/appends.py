@@ -127,7 +127,7 @@ class _PostgresqlAppender:
         revises = any(row.sequence > 1 for row in rows)
         sql = _decisions_sql(_shape(rows), _shape(draws) if draws else None, revises)
         parameters = [*_parameters(rows), *(_parameters(draws) if draws else ())]
-        return {row[0] for row in await self._run(sql, *parameters)}
+        return set(((await self._run(sql, *parameters))[0] or "").split())
 
     async def close(self) -> None:
         if self._connection is not None:
@@ -145,7 +145,7 @@ class _PostgresqlAppender:
                 await _look_up_types(self._connection, sql)
                 self._described.add(sql)
             # `fetch` returns once the server is ready for another query, so after the commit.
-            return await self._connection.fetch(sql, *parameters)
+            return (await self._connection.fetch(sql, *parameters))[0]
         except (asyncpg.CheckViolationError, asyncpg.DeadlockDetectedError) as error:
             raise RolledBackError from error
         except (
@@ -238,4 +238,4 @@ def _decisions_sql(shape: _Shape, draws: _Shape | None, revises: bool) -> str:
                 FROM (SELECT lease_id, sum(debit) AS total FROM logged GROUP BY lease_id) AS spent
                 WHERE id = spent.lease_id AND spent.total > 0)""",
         ]
-    return f"WITH {', '.join(steps)} SELECT id::text, {FORCE_DURABLE} FROM stored"
+    return f"WITH {', '.join(steps)} SELECT string_agg(id::text, ' '), {FORCE_DURABLE} FROM stored"

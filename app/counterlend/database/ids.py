@@ -8,13 +8,14 @@ _NOISE = random.Random()
 
 
 def new_ids(now: datetime, count: int) -> list[str]:
+    """In ascending order."""
     # Twelve bits of the millisecond's fraction keep one caller's records in order.
     prefix = _prefix(now)
     noise = _NOISE.randbytes(8 * count).hex()
-    return [
+    return sorted(
         f"{prefix}-8{noise[at : at + 3]}-{noise[at + 4 : at + 16]}"
         for at in range(0, len(noise), 16)
-    ]
+    )
 
 
 def first_id_at(moment: datetime) -> str:

@@ -31,7 +31,8 @@ _SHARES = 32  # a lease is what is needed now, plus this fraction of what is fre
 
 
 def cents(amount: float) -> int:
-    return math.ceil(round(amount * 100, 4))
+    """Rounded up, but not for the noise in a float."""
+    return math.ceil(amount * 100 - 5e-5)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from operator import attrgetter
 
 from counterlend.clock import Clock
 from counterlend.database.appends import RolledBackError, make_appender
@@ -80,8 +81,7 @@ class Desk:
             return
         try:
             decided, draws = await self._judge(_one_each(fresh), live, self._clock())
-            # One order for every worker, so that overlapping inserts wait rather than deadlock.
-            rows = sorted((row for _, row in decided), key=_lock_order)
+            rows = sorted((row for _, row in decided), key=attrgetter("product", "id"))
             stored = await self._appender.append_decisions(rows, draws) if rows else set()
         except RolledBackError:
             self._purse.forget()
@@ -139,8 +139,3 @@ def _one_each(group: list[Pending]) -> list[Pending]:
     for one in group:
         first.setdefault(one.item.key, one)
     return list(first.values())
-
-
-def _lock_order(row: Decision) -> bytes:
-    # The sort is stable, so of one applicant's applications the first takes the ticket.
-    return row.applicant_token or row.application_key

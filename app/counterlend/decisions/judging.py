@@ -44,7 +44,7 @@ async def judge(
     eligible = within_caps(product.holdout, pd=assessed.pd, amount=assessed.amount, ruled=ruled)
     per_case = zip(
         cases,
-        new_ids(now, len(cases)),
+        _ids(cases, now),
         verdicts,
         ruled.tolist(),
         eligible.tolist(),
@@ -111,3 +111,16 @@ async def judge(
                 LoggedDraw(decision_id, now, name, draw.probability, VERDICTS[verdict], *charge)
             )
     return decided, draws
+
+
+def _ids(cases: Sequence[Case], now: datetime) -> list[str]:
+    """Rows are inserted in order of id, which is quickest to index.
+
+    So the ids follow the applicants' hashes: with one order for every worker, overlapping inserts
+    wait rather than deadlock. Of one applicant's applications, the first takes the ticket.
+    """
+    keys, ids = [case.token or case.key for case in cases], [""] * len(cases)
+    in_order = sorted(range(len(cases)), key=keys.__getitem__)
+    for row, new in zip(in_order, new_ids(now, len(cases)), strict=True):
+        ids[row] = new
+    return ids
