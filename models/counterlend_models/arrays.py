@@ -85,3 +85,15 @@ def rarer_count(outcome: BoolArray | FloatArray) -> int:
     """How many rows have the less common value of a yes or no."""
     yes = int(np.count_nonzero(outcome))
     return min(yes, len(outcome) - yes)
+
+
+def level_codes(column: NDArray[Any]) -> tuple[IntArray, list[str]]:
+    """Each row's index into the sorted levels; −1 where missing."""
+    if column.dtype != object:
+        present, codes = ~np.isnan(column), np.full(len(column), -1)
+        levels, codes[present] = np.unique(column[present], return_inverse=True)
+        return codes, [f"{level:.15g}" for level in levels.tolist()]
+    cells = column.tolist()
+    texts = sorted(set(cells) - {None})
+    index = {None: -1} | {text: code for code, text in enumerate(texts)}
+    return np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)), texts

@@ -87,6 +87,11 @@ class FeatureSet:
             self.formulas[name] = self._parse(name)
             self.kinds[name] = self.formulas[name].kind
 
+    @property
+    def model_inputs(self) -> set[str]:
+        """The modelled features, with their formulas' inputs."""
+        return self.with_inputs(self.modelled)
+
     def _parse(self, name: str) -> Expression:
         try:
             return parse_expression(self.features[name].formula or "", self.kinds)

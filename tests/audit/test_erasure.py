@@ -73,7 +73,7 @@ def test_a_planted_value_is_nowhere_after_erasure(bank, second_product, caplog):
     assert bank.decide(RISKY, applicant_id=PLANTED)["holdout"]["probability"] == 0
     result = replay(bank.database, NAME)
     assert (result.replayed, result.erased, result.mismatched) == (2, 2, 0)
-    assert "2 applications were erased" in str(
+    assert "Erased, and so in no group: 2 applications" in str(
         report_cutoff(bank.database, bank.clock, NAME).warnings
     )
 
@@ -136,7 +136,10 @@ def test_by_default_a_loan_outlives_its_horizon(tmp_path, bundle, stated, months
         bank.decide(GOOD)
         for wait, erased in (relativedelta(months=months), 0), (relativedelta(days=1), 1):
             bank.clock.now += wait
-            assert purge(bank.database, bank.actor, NAME).decisions == erased
+            if stated:
+                with pytest.raises(ConflictError, match="before anything is learned"):
+                    purge(bank.database, bank.actor, NAME)
+            assert purge(bank.database, bank.actor, NAME, force=bool(stated)).decisions == erased
 
 
 def test_erasure_spares_a_question_that_is_also_about_a_held_application(bank):

@@ -18,7 +18,7 @@ from tests.support.commands import invoke
 def test_the_challenger_is_scored_in_shadow_and_compared_on_outcomes(bank, bundle):
     with pytest.raises(NotFoundError, match="no challenger"):
         challenger_job(bank.database, bank.clock, NAME, {})
-    bank.set_policy(holdout={"epsilon": 0.5, "monthly_budget": None})
+    bank.set_policy(holdout={"epsilon": 0.5, "monthly_budget": 1e12})
     registry, pessimist = Registry(bank.settings), recalibrated(bundle, 0.8)
     registry.set_alias(NAME, CHALLENGER, bank.register(registry, pessimist))
     Aliases(bank.database, registry, bank.actor).watch_all()

@@ -42,7 +42,7 @@ def test_a_lender_who_never_sends_current_is_refused_with_the_cause(bank, tmp_pa
 
 
 def test_cutoffs_are_put_on_the_live_models_scale(bank, capsys):
-    bank.set_policy(holdout={"epsilon": 1.0, "monthly_budget": None})
+    bank.set_policy(holdout={"epsilon": 1.0, "monthly_budget": 1e12})
     people = Lender().applicants(400, np.random.default_rng(0))
     asked = [application(features) for features in people.as_features()]
     bank.decide_all(asked)

@@ -6,7 +6,7 @@ import pytest
 from counterlend.errors import ReleaseRefusedError
 from counterlend.registry.aliases import Aliases
 from counterlend.registry.client import CHAMPION, GATE_TAG, Registry
-from counterlend.releases.changes import history, roll_back
+from counterlend.releases.changes import apply_policy, history, roll_back
 from counterlend_models.bundle import Bundle
 from counterlend_models.product import Product
 from counterlend_models.simulator.lender import PRODUCT_FILE
@@ -177,3 +177,16 @@ def test_a_commands_refusal_is_tagged_in_the_registry(sqlite_bank, bundle):
     uri = f"sqlite:///{sqlite_bank.settings.home}/mlflow.db"
     tags = mlflow.MlflowClient(uri, uri).get_model_version(NAME, str(version)).tags
     assert "max_auc_drop" in tags[GATE_TAG]
+
+
+def test_a_holdout_does_not_lose_its_monthly_limit_by_a_slip(sqlite_bank, bundle):
+    bank, unlimited = sqlite_bank, {"monthly_budget": None}
+    with pytest.raises(ReleaseRefusedError, match="lend with no limit"):
+        bank.set_policy(holdout=unlimited)
+    assert bank.set_policy(holdout=unlimited | {"monthly_count": 10}).changed
+    assert bank.set_policy(holdout=unlimited, policy={"mode": "shadow"}).changed
+    with pytest.raises(ReleaseRefusedError, match="lend with no limit"):
+        bank.set_policy(holdout=unlimited)
+    meant = changed(bundle.product, holdout=unlimited)
+    apply_policy(bank.database, bank.actor, meant, force=True, reason="A pilot")
+    assert bank.set_policy(holdout=unlimited | {"epsilon": 0.01}).changed

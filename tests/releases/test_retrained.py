@@ -18,7 +18,7 @@ from tests.support.bank import NAME, Bank, changed, with_product
 def test_the_live_model_cannot_have_seen_loans_that_came_after_it(tmp_path, bundle):
     product = changed(
         bundle.product,
-        holdout={"epsilon": 1.0, "monthly_budget": None},
+        holdout={"epsilon": 1.0, "monthly_budget": 1e12},
         counterfactual={"treatments": []},
         model={"trees": 10, "compare": False},
     )

@@ -77,11 +77,20 @@ def erase_subject(
     return erased
 
 
-def purge(database: Database, actor: Actor, product: str, *, dry_run: bool = False) -> Purged:
+def purge(
+    database: Database, actor: Actor, product: str, *, dry_run: bool = False, force: bool = False
+) -> Purged:
     """Erase the applications whose last decision or review is older than the retention period."""
     now = actor.clock()
     with database.read() as connection:
-        months = live_release(connection, product).product.retention.months
+        live = live_release(connection, product).product
+    months, horizon = live.retention.months, live.outcome.horizon_months
+    if months <= horizon and not force:
+        raise ConflictError(
+            f"retention.months is {months} and outcome.horizon_months is {horizon}, so loans would "
+            "be erased before anything is learned from them. Nothing was erased. Lengthen the "
+            "retention with `policy apply`, or add --force."
+        )
     before = now - relativedelta(months=months)
     purged, after = Purged(before=before), first_id_at(datetime.min.replace(tzinfo=now.tzinfo))
     transaction = database.read if dry_run else database.write

@@ -85,6 +85,9 @@ def erase(
 def purge(
     name: ProductArgument,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and erase nothing.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if retention ends before loans mature.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Erase the personal data that is past the product's retention period, for good."""
@@ -93,7 +96,9 @@ def purge(
     workspace = Workspace()
     with progress() as step:
         step("Finding what is due")
-        purged = erasure.purge(workspace.database, workspace.actor, name, dry_run=dry_run)
+        purged = erasure.purge(
+            workspace.database, workspace.actor, name, dry_run=dry_run, force=force
+        )
     if as_json:
         print_json(purged)
     else:

@@ -149,6 +149,10 @@ def print_cutoff(report: CutOffReport) -> None:
             if advice.clearly_better
             else f"The data do not show that it is more profitable than {baseline}.",
         )
+        if report.min_parity is not None or report.max_default_rate is not None:
+            say(
+                "Your limits bound the choice. By chance, the figures for the others can miss them."
+            )
     _close(report.assumptions, report.warnings)
 
 

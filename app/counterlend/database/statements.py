@@ -1,6 +1,6 @@
 """Statements that both databases understand, but SQLAlchemy spells per dialect."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -36,3 +36,9 @@ def in_order_of_id[Query: sa.Select[*tuple[Any, ...]]](
     # Given `=`, PostgreSQL may walk the primary key, past every row of a busier product.
     wanted = product if on_sqlite else sa.any_(postgresql.array([product]))
     return query.where(column == wanted).order_by(direction(column), direction(row_id))
+
+
+def utc_day(connection: sa.Connection, column: sa.Column[datetime]) -> sa.ColumnElement[date]:
+    if connection.dialect.name == "sqlite":
+        return sa.func.substr(column, 1, 10, type_=sa.Date)
+    return sa.cast(sa.func.timezone("UTC", column), sa.Date)

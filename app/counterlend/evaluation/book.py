@@ -20,10 +20,9 @@ from counterlend.outcomes.frames import APPLICATION_KEY, read_frame
 from counterlend.outcomes.inputs import as_columns, decode_features
 from counterlend.outcomes.log import load_log
 from counterlend.outcomes.period import READ_SECONDS, Period
-from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray
+from counterlend_models.arrays import BoolArray, Columns, FloatArray, IntArray, level_codes
 from counterlend_models.documents import did_you_mean
 from counterlend_models.errors import NotIdentifiedError
-from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.holdout.log import DecisionLog
 from counterlend_models.product import Policy, Product
 

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from counterlend.errors import InvalidInputError
 from counterlend.evaluation.questions import Question
 from counterlend.tapes.tape import ColumnKind, Tape
-from counterlend_models.arrays import LARGEST, FloatArray, IntArray
-from counterlend_models.evaluation.partialling import level_codes
+from counterlend_models.arrays import LARGEST, FloatArray, IntArray, level_codes
 
 _FEW_CODES = 20
 # Each with the months in a step. As a number, 2.2024 would come after 1.2025.

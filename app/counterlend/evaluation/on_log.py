@@ -10,13 +10,12 @@ from counterlend.evaluation.around_change import PERIOD_DAYS, Change
 from counterlend.evaluation.book import Book
 from counterlend.evaluation.on_files import ask_dml
 from counterlend.evaluation.questions import Question
-from counterlend_models.arrays import BoolArray, FloatArray, normalise_level
+from counterlend_models.arrays import BoolArray, FloatArray, level_codes, normalise_level
 from counterlend_models.causal.graph import build_graph
 from counterlend_models.causal.identification import find_adjustment
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.did import Method, estimate_did
 from counterlend_models.evaluation.iv import estimate_iv
-from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.evaluation.rdd import MIN_ROWS, estimate_rdd
 from counterlend_models.evaluation.results import Evaluation, Names
 

@@ -10,7 +10,7 @@ from counterlend.clock import Clock
 from counterlend.database.connection import Database
 from counterlend.database.decision_tables import decisions
 from counterlend.database.ids import first_id_at
-from counterlend.database.statements import in_order_of_id
+from counterlend.database.statements import utc_day
 from counterlend.monitoring.stored import read_reports, store
 
 _KIND = "activity"
@@ -75,14 +75,17 @@ def _count_more(
     """Add the next rows to the tally, and return how many there were."""
     row = decisions.c
     on_sqlite = connection.dialect.name == "sqlite"
-    moment = row.recorded_at if on_sqlite else sa.func.timezone("UTC", row.recorded_at)
     kind = sa.case((row.decision != row.policy_decision, "holdout"), else_=row.decision)
-    fresh = (
-        sa.select(sa.func.date(moment, type_=sa.Date).label("day"), kind.label("kind"), row.pd)
+    # Given `id >` alone, PostgreSQL may read every newer row of a busier product.
+    is_new = sa.tuple_(row.product, row.id) > (product, tally.last_id)
+    rows = (
+        sa.select(utc_day(connection, row.recorded_at).label("day"), kind.label("kind"), row.pd)
         .add_columns(sa.cast(row.id, sa.Text).label("text_id"))
-        .where(row.id > tally.last_id, among)
-    )
-    rows = in_order_of_id(connection, fresh, row.id, product).limit(_ROWS_AT_ONCE).subquery().c
+        .where(is_new, row.product <= product, among)
+        .order_by(row.product, row.id)
+        .limit(_ROWS_AT_ONCE)
+        .subquery()
+    ).c
     last = sa.func.max(rows.text_id if on_sqlite else rows.text_id.collate("C"))
     sums = sa.select(rows.day, rows.kind, sa.func.count(), sa.func.sum(rows.pd), last)
     found = connection.execute(sums.group_by(rows.day, rows.kind)).all()

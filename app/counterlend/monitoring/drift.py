@@ -13,6 +13,7 @@ from counterlend.clock import Clock
 from counterlend.database.connection import Database
 from counterlend.database.decision_tables import decisions
 from counterlend.database.outcome_tables import outcomes
+from counterlend.database.statements import utc_day
 from counterlend.monitoring.drift_questions import DriftOptions
 from counterlend.monitoring.drift_windows import (
     Models,
@@ -20,7 +21,6 @@ from counterlend.monitoring.drift_windows import (
     read_applicants,
     share_for,
 )
-from counterlend.outcomes.frames import utc_day
 from counterlend.outcomes.inputs import as_columns, decode_features
 from counterlend.outcomes.log import load_log
 from counterlend.outcomes.period import READ_SECONDS, Period
@@ -81,7 +81,7 @@ def _recent_sample(connection: sa.Connection, period: Period, vintages: int) -> 
 
 def _book(connection: sa.Connection, period: Period, models: Models, bundle: Bundle) -> Book:
     features, watched = period.product.feature_set, watched_features(bundle)
-    inputs = features.with_inputs(features.modelled)
+    inputs = features.model_inputs
     loaded = load_log(
         connection,
         period,

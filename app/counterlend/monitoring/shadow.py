@@ -17,7 +17,6 @@ from counterlend.decisions.records import Decision
 from counterlend.decisions.walking import walk_decisions
 from counterlend.monitoring.activity import SETTLED_AFTER
 from counterlend.releases.bundles import find_bundle
-from counterlend.releases.definitions import model_inputs
 from counterlend.releases.release import Release
 from counterlend.releases.schema import FeatureSchema
 from counterlend_models.assessment import VERDICTS, give_ruling, undefined_formulas
@@ -105,7 +104,7 @@ def _unscored(connection: sa.Connection, challenger: Challenger) -> sa.ColumnEle
 
 
 def _score(bundle: Bundle, release: Release, block: list[Decision]) -> list[dict[str, Any]]:
-    names = model_inputs(bundle.product)
+    names = bundle.product.feature_set.model_inputs
     inputs = FeatureSet({n: spec for n, spec in bundle.product.features.items() if n in names})
     schema = FeatureSchema(inputs)
     sent = {decision.id: orjson.loads(decision.features or "{}") for decision in block}

@@ -3,7 +3,7 @@
 import io
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime
+from datetime import date
 from typing import Any
 
 import polars as pl
@@ -27,12 +27,6 @@ APPLICATION_KEY = pl.col("application_key").bin.reinterpret(dtype=pl.Int128)
 def stored_keys(keys: pl.Series) -> list[bytes]:
     """The inverse of APPLICATION_KEY."""
     return [key.to_bytes(16, "little", signed=True) for key in keys.to_list()]
-
-
-def utc_day(connection: sa.Connection, column: sa.Column[datetime]) -> sa.ColumnElement[date]:
-    if connection.dialect.name == "sqlite":
-        return sa.func.substr(column, 1, 10, type_=sa.Date)
-    return sa.cast(sa.func.timezone("UTC", column), sa.Date)
 
 
 def read_frame(

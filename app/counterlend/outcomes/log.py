@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from counterlend.database.decision_tables import decisions
 from counterlend.database.outcome_tables import reviews
-from counterlend.outcomes.frames import APPLICATION_KEY, read_frame, utc_day
+from counterlend.database.statements import utc_day
+from counterlend.outcomes.frames import APPLICATION_KEY, read_frame
 from counterlend.outcomes.inputs import groupings
 from counterlend.outcomes.loan_events import load_events
 from counterlend.outcomes.period import Period

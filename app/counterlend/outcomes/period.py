@@ -44,10 +44,6 @@ class Period:
     def end(self) -> datetime:
         return _end_of(self.as_of)
 
-    @property
-    def measured(self) -> str:
-        return self.product.outcome.measured
-
     def decisions(self, *columns: Any) -> sa.Select[*tuple[Any, ...]]:
         row = decisions.c
         query = sa.select(*columns).where(

@@ -30,7 +30,7 @@ from counterlend_models.holdout.cutoffs import (
 )
 from counterlend_models.holdout.report import HoldoutReport, holdout_report
 from counterlend_models.product import Product
-from counterlend_models.wording import plural
+from counterlend_models.wording import counted, plural
 
 _ERASED = decisions.c.erased_at.is_not(None).label("erased")
 
@@ -106,7 +106,7 @@ def report_cutoff(
             refusal = Recommendation(reason=str(error))
             warnings.append("Cut-offs are on the scale of earlier models, not of the live one.")
     if erased := loaded.frame["erased"].sum():
-        warnings.append(f"{erased:,} applications were erased, so they belong to no group.")
+        warnings.append(f"Erased, and so in no group: {counted(erased, 'application')}.")
     if draft is not None and draft.economics != product.economics:
         product = product.model_copy(update={"economics": draft.economics})
         warnings.append("Every figure uses the draft's margin and loss given default.")

@@ -46,7 +46,7 @@ def load_features(
 
 def parse_features(texts: pl.Series, features: FeatureSet) -> StoredFeatures:
     decoded = pl.select(decode_features(pl.lit(texts), features, features.supplied)).to_series()
-    supplied, needed = as_columns(decoded), features.with_inputs(features.modelled)
+    supplied, needed = as_columns(decoded), features.model_inputs
     inputs = {name: values for name, values in supplied.items() if name in needed}
     return StoredFeatures(supplied, complete_rows(decoded, inputs, features))
 

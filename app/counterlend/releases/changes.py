@@ -18,7 +18,6 @@ from counterlend.releases import gate
 from counterlend.releases.bundles import Sealed, find_bundle, store_bundle
 from counterlend.releases.definitions import (
     combine,
-    model_inputs,
     policy_changes,
     same_policy,
     under_live_policy,
@@ -232,7 +231,7 @@ def _left_for_training(policy: Product, trained: Product) -> list[str]:
     changed = set(policy.feature_set.modelled) ^ set(trained.feature_set.modelled)
     changed |= {
         name
-        for name in model_inputs(trained) & policy.features.keys()
+        for name in trained.feature_set.model_inputs & policy.features.keys()
         if policy.features[name].optional > trained.features[name].optional
     }
     changed |= {

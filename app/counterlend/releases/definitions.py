@@ -13,16 +13,12 @@ from counterlend_models.product import Product
 _POLICY_PARTS = {"economics", "policy", "holdout", "release", "retention"}
 
 
-def model_inputs(trained: Product) -> set[str]:
-    return trained.feature_set.with_inputs(trained.feature_set.modelled)
-
-
 def combine(*, trained: Product, policy: Product, still_sent: Mapping[str, Feature]) -> Product:
     """The model's outcome, inputs and effects, under the policy's rules, limits and wording.
 
     Features in `still_sent` that neither uses stay accepted, so that callers keep working.
     """
-    inputs = model_inputs(trained)
+    inputs = trained.feature_set.model_inputs
     features: dict[str, dict[str, Any]] = {}
     for name, spec in trained.features.items():
         if name in inputs:
@@ -47,13 +43,15 @@ def under_live_policy(*, trained: Product, live: Product) -> Product:
     that only an earlier model read are no longer required.
     """
     features = dict(live.features)
-    for name in model_inputs(trained) & features.keys() - live.policy_features:
+    for name in trained.feature_set.model_inputs & features.keys() - live.policy_features:
         if _differ(trained.features[name], features[name]):
             features[name] = trained.features[name]
     policy = live.model_copy(update={"features": features})
     definition = combine(trained=trained, policy=policy, still_sent=features)
     document = definition.model_dump()
-    for name in definition.features.keys() - model_inputs(trained) - definition.policy_features:
+    for name in (
+        definition.features.keys() - trained.feature_set.model_inputs - definition.policy_features
+    ):
         document["features"][name]["optional"] = True
     return Product.model_validate(document)
 

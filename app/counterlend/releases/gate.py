@@ -14,7 +14,7 @@ from counterlend.database.ids import first_id_at
 from counterlend.database.statements import in_order_of_id
 from counterlend.errors import ReleaseRefusedError
 from counterlend.releases.bundles import Sealed
-from counterlend.releases.definitions import model_inputs, same_policy
+from counterlend.releases.definitions import same_policy
 from counterlend.releases.limits import MIN_REQUESTS, breaches, policy_breaches
 from counterlend.releases.release import Release
 from counterlend.releases.schema import FeatureSchema
@@ -85,7 +85,7 @@ def _changes_of_meaning(new: Product, live: Product) -> Iterator[str]:
 
 def _unsupplied(candidate: Candidate, live: Release, recent: list[dict[str, Any]]) -> Iterator[str]:
     trained = candidate.bundle.product
-    inputs = model_inputs(trained) & trained.feature_set.supplied.keys()
+    inputs = trained.feature_set.model_inputs & trained.feature_set.supplied.keys()
     unknown = inputs - live.product.feature_set.supplied.keys()
     # A whole new product file may change the schema freely while nobody is calling.
     if unknown and (recent or not candidate.brings_policy):
@@ -93,7 +93,7 @@ def _unsupplied(candidate: Candidate, live: Release, recent: list[dict[str, Any]
             f"The model reads {', '.join(sorted(unknown))}, which callers do not send. Add it as "
             "optional with `policy apply`, and have callers send it first."
         )
-    added = inputs - unknown - model_inputs(live.product)
+    added = inputs - unknown - live.product.feature_set.model_inputs
     unsent = added - {name for request in recent for name in request}
     if unsent and len(recent) >= MIN_REQUESTS:
         yield f"The model reads {', '.join(sorted(unsent))}, which no recent request had."

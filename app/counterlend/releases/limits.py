@@ -55,6 +55,8 @@ def policy_breaches(
     """The live policy's limit applies, so that a file cannot loosen its own check."""
     if definition.policy.mode == live.product.policy.mode == "shadow":
         return
+    if _lends_without_limit(definition) and not _lends_without_limit(live.product):
+        yield "Its holdout would lend with no limit: it has no monthly_budget or monthly_count."
     rows = [row for row in recent if not live.schema.faults(row)]
     if len(rows) < MIN_REQUESTS:
         return
@@ -86,6 +88,12 @@ def tolerance_breaches(file: Product, live: Release) -> Iterator[str]:
                 f"Training set policy.{cutoff} to {fitted:g}, to hold model.{tolerance}, and the "
                 f"file has {asked:g}. Copy that value into the file, or remove the tolerance."
             )
+
+
+def _lends_without_limit(product: Product) -> bool:
+    holdout = product.holdout
+    is_limited = holdout.monthly_budget is not None or holdout.monthly_count is not None
+    return product.policy.mode == "live" and holdout.is_on and not is_limited
 
 
 def _answers(model: RiskModel, product: Product, rows: list[dict[str, Any]]) -> list[str]:

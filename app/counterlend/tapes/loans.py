@@ -130,7 +130,7 @@ def _outside_window(dates: DateArray | None, product: Product) -> dict[str, Bool
 def _supplied(tape: Tape, product: Product) -> tuple[Columns, dict[str, BoolArray]]:
     """The features that the tape has, and the rows that the API would refuse, by cause."""
     features = product.feature_set
-    needed = features.with_inputs(features.modelled)
+    needed = features.model_inputs
     columns, refused = {}, {}
     for name, spec in features.supplied.items():
         column = column_of(tape, name, spec)

@@ -24,7 +24,7 @@ _FORMS = {
 # Fewer cells than this that can be read in only one way may be typing mistakes.
 ENOUGH = 3
 
-NOT_A_NUMBER = "not a number. Correct it, or list a feature's code in its sentinels"
+NOT_A_NUMBER = "not a number. Correct or empty it, or list it in a product file's sentinels"
 AMBIGUOUS = 'a point or comma here could mark decimals or thousands. Set decimal = "." or ","'
 AMBIGUOUS += " under [tape]"
 _OTHER_MARK = "its decimal mark is not the one that the rest use. Correct it, or set decimal"

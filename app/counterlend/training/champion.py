@@ -11,7 +11,6 @@ import sqlalchemy as sa
 from counterlend.database.connection import Database
 from counterlend.database.control_tables import bundles
 from counterlend.releases.bundles import find_bundle, stored_versions
-from counterlend.releases.definitions import model_inputs
 from counterlend.releases.release import find_live_release
 from counterlend_models.arrays import BoolArray, Columns, DateArray, take_rows
 from counterlend_models.bundle import Bundle
@@ -33,7 +32,11 @@ class Champion:
     @property
     def inputs(self) -> list[str]:
         product = self.bundle.product
-        return [name for name in product.feature_set.supplied if name in model_inputs(product)]
+        return [
+            name
+            for name in product.feature_set.supplied
+            if name in product.feature_set.model_inputs
+        ]
 
     def may_have_seen(self, split: dict[str, Any]) -> bool:
         """False only where the two trainings prove that the test rows are new to it."""

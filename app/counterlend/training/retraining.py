@@ -90,7 +90,7 @@ def _read_loans(
         log, usable=usable, tape_defaulted=None if past is None else past.defaulted
     )
     supplied = take_rows(supplied, np.flatnonzero(known).searchsorted(chosen.rows))
-    meaning, days = period.measured, log.decided_on[chosen.rows]
+    meaning, days = period.product.outcome.measured, log.decided_on[chosen.rows]
     if past is not None and past.pd_meaning != meaning:
         meaning = f"a blend of {meaning} (the log) and {past.pd_meaning} (the tape)"
     source = {

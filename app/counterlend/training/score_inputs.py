@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from counterlend.releases.definitions import model_inputs
 from counterlend.tapes.limits import as_column, broken_limits, column_of
 from counterlend.tapes.tape import Tape, left_out_notes
 from counterlend_models.arrays import Columns
@@ -20,7 +19,7 @@ class Inputs:
 
 
 def read_inputs(tape: Tape, product: Product) -> Inputs:
-    features, needed = product.feature_set, model_inputs(product)
+    features, needed = product.feature_set, product.feature_set.model_inputs
     errors, columns = pl.Series("error", dtype=pl.String).clear(len(tape)), {}
     absent = set()
     for name, spec in features.supplied.items():

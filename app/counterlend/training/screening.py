@@ -13,7 +13,7 @@ NEAR_PERFECT_AUC = 0.95
 def check_features(product: Product, loans: Loans) -> None:
     """Refuse the product, naming every feature at fault. Formulas' inputs are checked too."""
     features, rows = product.feature_set, sample_rows(loans.defaulted)
-    used = features.with_inputs(features.modelled)
+    used = features.model_inputs
     faults = []
     for name, spec in product.features.items():
         if spec.intended or name not in used:

@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import LARGEST, Columns, FloatArray, IntArray, rarer_count, take_rows
+from counterlend_models.arrays import (
+    LARGEST,
+    Columns,
+    FloatArray,
+    IntArray,
+    level_codes,
+    rarer_count,
+    take_rows,
+)
 from counterlend_models.encoding import Encoder
 from counterlend_models.errors import NotIdentifiedError
 from counterlend_models.evaluation.dml_effect import CrossFit, Method, check_overlap, conclude
@@ -16,7 +24,6 @@ from counterlend_models.evaluation.inference import (
     require_variation,
 )
 from counterlend_models.evaluation.nuisance import Block, Learner, Learning, predict_unseen
-from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.evaluation.results import (
     UNNAMED,
     Evaluation,

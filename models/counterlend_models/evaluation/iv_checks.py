@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from counterlend_models.arrays import Columns, FloatArray
+from counterlend_models.arrays import Columns, FloatArray, level_codes
 from counterlend_models.evaluation.inference import (
     two_sided,
 )
 from counterlend_models.evaluation.instrument import Instrument
-from counterlend_models.evaluation.partialling import Partialling, level_codes
+from counterlend_models.evaluation.partialling import Partialling
 from counterlend_models.evaluation.results import (
     Check,
     is_binary,

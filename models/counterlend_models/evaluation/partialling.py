@@ -7,23 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import Columns, FloatArray, IntArray, is_missing
+from counterlend_models.arrays import Columns, FloatArray, IntArray, is_missing, level_codes
 from counterlend_models.errors import NotIdentifiedError
 
 # The share of its length that a column must keep to count as more than rounding error.
 COLLINEAR = 1e-6
-
-
-def level_codes(column: NDArray[Any]) -> tuple[IntArray, list[str]]:
-    """Each row's index into the sorted levels; −1 where missing."""
-    if column.dtype != object:
-        present, codes = ~np.isnan(column), np.full(len(column), -1)
-        levels, codes[present] = np.unique(column[present], return_inverse=True)
-        return codes, [f"{level:.15g}" for level in levels.tolist()]
-    cells = column.tolist()
-    texts = sorted(set(cells) - {None})
-    index = {None: -1} | {text: code for code, text in enumerate(texts)}
-    return np.fromiter(map(index.__getitem__, cells), np.int64, len(cells)), texts
 
 
 def as_presence(column: NDArray[Any]) -> FloatArray:

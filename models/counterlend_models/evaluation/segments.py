@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from counterlend_models.arrays import FloatArray, IntArray, Matrix
+from counterlend_models.arrays import FloatArray, IntArray, Matrix, level_codes
 from counterlend_models.evaluation.inference import MIN_CLUSTERS, interval_around, summed
-from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.evaluation.results import Interval, Plot, Series
 from counterlend_models.wording import figure
 

@@ -7,10 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from counterlend_models.arrays import BoolArray, DateArray, FloatArray, IntArray
+from counterlend_models.arrays import BoolArray, DateArray, FloatArray, IntArray, level_codes
 from counterlend_models.assessment import APPROVE
 from counterlend_models.errors import NotIdentifiedError
-from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.holdout.estimation import MIN_LOANS, Sample
 from counterlend_models.holdout.labels import Labels
 

@@ -15,11 +15,11 @@ from counterlend_models.arrays import (
     Columns,
     FloatArray,
     IntArray,
+    level_codes,
     logit,
     rarer_count,
 )
 from counterlend_models.causal.logistic import Logistic, fit_logistic, normal_scores, with_intercept
-from counterlend_models.evaluation.partialling import level_codes
 from counterlend_models.holdout.estimation import Figure
 from counterlend_models.holdout.labels import LoanEvents
 from counterlend_models.holdout.log import DecisionLog

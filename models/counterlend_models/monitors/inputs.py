@@ -64,14 +64,14 @@ def check_inputs(
     found |= mended
     # The reference's scores were computed from the faulty values.
     of_score = comparison
-    if mended.keys() & features.with_inputs(features.modelled):
+    if mended.keys() & features.model_inputs:
         of_score = replace(comparison, reference=None)
     alerted = [name for name, one in found.items() if one.alert]
     for name in features.formulas.keys() & alerted:
         found[name] = _following(found[name], features.with_inputs([name]) - {name}, alerted)
     ranked = sorted(found.values(), key=lambda one: -(one.psi or 0))
     causes = [one.name for one in ranked if one.alert]
-    score = _following(of_score.measure(None), features.with_inputs(features.modelled), causes)
+    score = _following(of_score.measure(None), features.model_inputs, causes)
     alerts = [
         Alert(one.alert, None if one is score else one.name, one.reading, ACTIONS[one.alert])
         for one in (*ranked, score)

@@ -135,9 +135,9 @@ def _rates(book: Book, vintages: Vintages) -> Split:
     low, high = (100 * end for end in conditional.interval)
     return Split(
         reading=f"The default rate of {'all' if everyone else 'approved'} applicants went from "
-        f"{figures[0].estimate:.1%} to {figures[1].estimate:.1%}: {100 * mix:+.1f} points from "
-        f"the mix of applicants, and {100 * (total - mix):+.1f} ({low:+.1f} to {high:+.1f}) from "
-        "like applicants behaving otherwise.",
+        f"{figures[0].estimate:.1%} to {figures[1].estimate:.1%}: {100 * mix:+z.1f} points from "
+        f"the mix of applicants, and {100 * (total - mix):+z.1f} ({low:+z.1f} to {high:+z.1f}) "
+        "from like applicants behaving otherwise.",
         reference=window_of(log, vintages.reference),
         current=window_of(log, vintages.current),
         population="all applicants" if everyone else "approved by the policy",

@@ -13,7 +13,6 @@ from counterlend.errors import InvalidInputError
 from counterlend.registry.client import Registry
 from counterlend.registry.foreign import ForeignModels
 from counterlend.registry.versions import restore_versions
-from counterlend.releases.definitions import model_inputs
 from counterlend.training import bundling
 from counterlend.training.champion import latest_grid
 from counterlend.training.column_names import protected_basis
@@ -110,7 +109,7 @@ def _check(product: Product, imported: Imported, request: Request) -> None:
             "outputs are not PDs. Give a tape and --calibration refit or, to serve them as they "
             "are, --calibration keep."
         )
-    for name in sorted(model_inputs(product)):
+    for name in sorted(product.feature_set.model_inputs):
         basis = protected_basis(name, imported.model.encoder.levels.get(name, ()))
         if basis and not product.features[name].intended:
             raise InvalidInputError(
