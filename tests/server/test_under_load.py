@@ -2,12 +2,14 @@
 
 import re
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
 from counterlend.clock import system_clock
 from counterlend.database.decision_tables import decisions, holdout_draws
+from counterlend.server.supervisor import FROZEN_AFTER_SECONDS
 from counterlend.settings import Settings
 from tests.support.bank import GOOD, Bank, application
 from tests.support.processes import Server, run, scraped, wait_until
@@ -55,8 +57,11 @@ def test_metrics_logs_and_processes_stay_right_when_a_worker_dies(tmp_path, bund
         client.get(f"/v1/decisions/{PLANTED}?applicant_id={PLANTED}")
 
         victim = server.workers()[0]
+        victim.suspend()
+        time.sleep(0.6)  # so that it dies with the supervisor's question unanswered
         victim.kill()
-        wait_until(lambda: not victim.is_running() and server.is_ready())
+        wait_until(lambda: not victim.is_running(), FROZEN_AFTER_SECONDS / 2)
+        wait_until(server.is_ready)
         bank.release(bundle, 2)
         with server.client(bank.keys["admin"]) as client:
             live = r'live_release{model_version="%d".*}'

@@ -116,7 +116,9 @@ class _Supervisor(Multiprocess):
 
     def keep_subprocess_alive(self) -> None:
         self._known_pids |= self._pids()
-        super().keep_subprocess_alive()
+        for worker in self.processes:
+            # While this end is open here too, a worker that dies when asked is taken for frozen.
+            worker.child_conn.close()
         if self._background and not self._background.is_alive():
             self._background = None
         # It imports for seconds, which would slow the workers' start.
@@ -124,6 +126,7 @@ class _Supervisor(Multiprocess):
             worker.is_ready(FROZEN_AFTER_SECONDS) for worker in self.processes
         ):
             self._background = self._start_background()
+        super().keep_subprocess_alive()
         # Otherwise a dead process would go on reporting the release that it last served.
         for pid in self._known_pids - self._pids():
             mark_process_dead(pid)
