@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Self
+from typing import Self
 
 import orjson
 import sqlalchemy as sa
@@ -42,7 +42,6 @@ class Case:
     needs_history: bool
     earlier: Sequence[Decision] = ()  # this application's revisions, in order
     last_ticket: tuple[int, datetime] | None = None  # the applicant's
-    checked: dict[str, Any] | None = None  # the features, once the live schema has passed them
     fault: InvalidInputError | None = None
 
     @classmethod

@@ -19,13 +19,14 @@ from counterlend_models.product import MAX_MONEY
 
 
 def check(case: Case, release: Release) -> None:
-    """Set the case's `checked` features, or its `fault`."""
+    """Set or clear the case's `fault`."""
     application, product = case.application, release.product
     try:
-        case.checked, case.fault = release.schema.check(application.features), None
+        release.schema.check(application.features)
     except InvalidInputError as fault:
         case.fault = fault
         return
+    case.fault = None
     if case.token is None and product.holdout.is_on and not application.dry_run:
         case.fault = invalid_field("applicant_id", "Required while the holdout is on.")
 
@@ -35,7 +36,8 @@ async def judge(
 ) -> tuple[list[Decision | None], list[LoggedDraw]]:
     """A decision for each case, or None where its amount is impossible and `fault` says so."""
     product, model = release.product, release.bundle.model
-    assessed = assess(product, model, release.schema.columns([c.checked or {} for c in cases]))
+    supplied = release.schema.columns([case.application.features for case in cases])
+    assessed = assess(product, model, supplied)
     verdicts, ruled = assessed.verdict.tolist(), assessed.ruled
     adverse = [row for row, verdict in enumerate(verdicts) if verdict != APPROVE]
     reasons = dict(zip(adverse, give_reasons(product, model, assessed, adverse), strict=True))
