@@ -23,6 +23,7 @@ from benchmarks import outcomes_data
 from benchmarks.commands_timing import COUNTERLEND, timed
 from counterlend.settings import Settings
 from counterlend_models.simulator.lender import PRODUCT_FILE
+from tests.support.compose import POSTGRES_SETTINGS
 from tests.support.postgres import Postgres
 from tests.support.processes import environment, free_port
 
@@ -147,7 +148,9 @@ ON_THE_DEMO = [
     Step("demo", needed=True),
     Step("replay", "auto-loan"),
     Step("stress", "auto-loan --times income=0.95"),
-    Step("estimate rdd --product", "auto-loan"),
+    Step("estimate rdd --product", "auto-loan --register edge", needed=True),
+    Step("estimate retire", "auto-loan edge"),
+    Step("estimate cutoff", "auto-loan"),
     Step("retrain", "auto-loan"),
     Step("report challenger", "auto-loan"),
     Step("simulate"),
@@ -185,11 +188,24 @@ class Inputs:
         yield settings
 
 
+def _size(folder: Path) -> int:
+    [unsent] = folder.glob("outcomes-*.csv")
+    return int(unsent.stem.removeprefix("outcomes-"))
+
+
+@contextlib.contextmanager
+def log_to_move(folder: Path, work: Path) -> Iterator[Settings]:
+    with (
+        outcomes_data.copy_of_log(folder, _size(folder), work, sqlite=True) as copy,
+        Postgres(*POSTGRES_SETTINGS) as postgres,
+    ):
+        yield Settings(copy.home, postgres.new_database())
+
+
 @contextlib.contextmanager
 def large_log(folder: Path, events: int, work: Path, *, sqlite: bool) -> Iterator[Settings]:
-    [unsent] = folder.glob("outcomes-*.csv")
-    size = int(unsent.stem.removeprefix("outcomes-"))
-    with unsent.open() as lines, (work / "outcomes.csv").open("w") as file:
+    size = _size(folder)
+    with (folder / f"outcomes-{size}.csv").open() as lines, (work / "outcomes.csv").open("w") as file:
         file.writelines(itertools.islice(lines, 1 + events))
     rule = '"fraud_flag or loan_to_value > 1.3"'
     (work / "draft.toml").write_text(PRODUCT_FILE.replace('"fraud_flag"', rule))
@@ -222,6 +238,8 @@ def cases(options: argparse.Namespace) -> Iterator[Case]:
     for name in databases if options.log else ():
         opened = partial(large_log, options.log, options.events, sqlite=name == "SQLite")
         yield Case(f"large log, {name}", _on_a_large_log(sqlite=name == "SQLite"), opened)
+    if options.log:
+        yield Case("large log", [Step("move-to-postgresql")], partial(log_to_move, options.log))
 
 
 def run(case: Case, options: argparse.Namespace) -> None:
