@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -11,7 +12,6 @@ from counterlend.settings import Settings
 from counterlend_models.bundle import Bundle
 from counterlend_models.product import Product
 from tests.support.bank import Bank, train_simulated, with_product
-from tests.support.demo import build_demo
 from tests.support.postgres import Postgres, find_programs
 from tests.support.programs import need_program
 
@@ -24,6 +24,7 @@ def pytest_configure():
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     for name in ("COUNTERLEND_HOME", "COUNTERLEND_DATABASE_URL", "MLFLOW_TRACKING_URI"):
         os.environ.pop(name, None)
+    gc.set_threshold(200_000)  # as in a command
 
 
 @pytest.fixture(scope="session")
@@ -85,6 +86,8 @@ def shared_folder(tmp_path_factory, worker_id):
 @pytest.fixture(scope="session")
 def demo_home(shared_folder):
     """Copy it before writing to it."""
+    from tests.support.demo import build_demo  # takes seconds, and this file is read first
+
     return build_demo(shared_folder / "shared demo")
 
 

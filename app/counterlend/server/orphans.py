@@ -1,5 +1,6 @@
 """How every child process starts: with our logging, and bound to end when its parent does."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ from counterlend.logs import configure_logging
 
 def start_child() -> None:
     configure_logging()
+    gc.set_threshold(200_000)  # as in a command: imports and reports make many objects that last
     threading.Thread(target=_stop_with_parent, daemon=True).start()
 
 
