@@ -205,7 +205,10 @@ def log_to_move(folder: Path, work: Path) -> Iterator[Settings]:
 @contextlib.contextmanager
 def large_log(folder: Path, events: int, work: Path, *, sqlite: bool) -> Iterator[Settings]:
     size = _size(folder)
-    with (folder / f"outcomes-{size}.csv").open() as lines, (work / "outcomes.csv").open("w") as file:
+    with (
+        (folder / f"outcomes-{size}.csv").open() as lines,
+        (work / "outcomes.csv").open("w") as file,
+    ):
         file.writelines(itertools.islice(lines, 1 + events))
     rule = '"fraud_flag or loan_to_value > 1.3"'
     (work / "draft.toml").write_text(PRODUCT_FILE.replace('"fraud_flag"', rule))
