@@ -150,7 +150,6 @@ ON_THE_DEMO = [
     Step("stress", "auto-loan --times income=0.95"),
     Step("estimate rdd --product", "auto-loan --register edge", needed=True),
     Step("estimate retire", "auto-loan edge"),
-    Step("estimate cutoff", "auto-loan"),
     Step("retrain", "auto-loan"),
     Step("report challenger", "auto-loan"),
     Step("simulate"),
