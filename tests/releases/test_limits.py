@@ -190,3 +190,5 @@ def test_a_holdout_does_not_lose_its_monthly_limit_by_a_slip(sqlite_bank, bundle
     meant = changed(bundle.product, holdout=unlimited)
     apply_policy(bank.database, bank.actor, meant, force=True, reason="A pilot")
     assert bank.set_policy(holdout=unlimited | {"epsilon": 0.01}).changed
+    bank.set_policy(holdout=unlimited | {"epsilon": 1.0})
+    assert all(bank.decide()["holdout"]["overrode"] for _ in range(3))

@@ -31,12 +31,9 @@ class Champion:
 
     @property
     def inputs(self) -> list[str]:
-        product = self.bundle.product
-        return [
-            name
-            for name in product.feature_set.supplied
-            if name in product.feature_set.model_inputs
-        ]
+        features = self.bundle.product.feature_set
+        read = features.model_inputs
+        return [name for name in features.supplied if name in read]
 
     def may_have_seen(self, split: dict[str, Any]) -> bool:
         """False only where the two trainings prove that the test rows are new to it."""
